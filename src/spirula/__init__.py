@@ -1,0 +1,55 @@
+"""Compile, validate, run and check machine-learning compute shaders on any CPU.
+
+Each public name is imported on first use, so that compiling never pays for NumPy or LLVM.
+"""
+
+from __future__ import annotations
+
+__version__ = "0.1.0"
+
+TYPE_CHECKING = False  # importing `typing` would cost a compiler run several milliseconds
+if TYPE_CHECKING:
+    from spirula.compiler import compile
+    from spirula.errors import CheckError, CompileError, Diagnostic, Error, Finding, Timeout, ValidationError
+    from spirula.kernel import Kernel
+    from spirula.spirv.module import Module
+    from spirula.spirv.text import assemble, disassemble, load
+    from spirula.spirv.validation import validate
+
+__all__ = [
+    "CheckError",
+    "CompileError",
+    "Diagnostic",
+    "Error",
+    "Finding",
+    "Kernel",
+    "Module",
+    "Timeout",
+    "ValidationError",
+    "assemble",
+    "compile",
+    "disassemble",
+    "load",
+    "validate",
+]
+
+_HOMES = {
+    "compiler": ("compile",),
+    "errors": ("CheckError", "CompileError", "Diagnostic", "Error", "Finding", "Timeout", "ValidationError"),
+    "kernel": ("Kernel",),
+    "spirv.module": ("Module",),
+    "spirv.text": ("assemble", "disassemble", "load"),
+    "spirv.validation": ("validate",),
+}
+
+if not TYPE_CHECKING:  # hidden, so that type checkers still report a misspelt name
+
+    def __getattr__(name):
+        for home, names in _HOMES.items():
+            if name in names:
+                value = globals()[name] = getattr(__import__(f"spirula.{home}", fromlist=[name]), name)
+                return value
+        raise AttributeError(f"module 'spirula' has no attribute {name!r}")
+
+    def __dir__():
+        return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""SPIR-V itself: the grammar, modules, their binary and text forms, reflection and validation."""

@@ -1,0 +1,134 @@
+"""Look-up tables over a module whose instructions have the operands that the grammar asks for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from spirula.spirv import op
+from spirula.spirv.module import Instruction, Module, decode_string
+from spirula.spirv.operands import id_positions
+
+Decorations = dict[int, Sequence[int]]  # each decoration's operands
+
+
+@dataclass(eq=False, slots=True)
+class Function:
+    """`blocks` maps each label, in the module's order, to the instructions after it, without line markers."""
+
+    definition: Instruction
+    parameters: list[Instruction] = field(default_factory=list)
+    blocks: dict[int, list[Instruction]] = field(default_factory=dict)
+
+
+@dataclass(eq=False, slots=True)
+class EntryPoint:
+    name: str
+    model: int
+    function: int
+    interface: Sequence[int]
+    modes: list[Instruction] = field(default_factory=list)
+
+
+class Index:
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.definitions: dict[int, Instruction] = {i.result: i for i in module.instructions if i.result}
+        self.capabilities: set[int] = set()
+        self.extensions: list[str] = []
+        self.imports: dict[int, str] = {}
+        self.strings: dict[int, str] = {}
+        self.entry_points: list[EntryPoint] = []
+        self.names: dict[int, str] = {}
+        self.member_names: dict[tuple[int, int], str] = {}
+        self.decorations: dict[int, Decorations] = {}
+        self.member_decorations: dict[tuple[int, int], Decorations] = {}
+        self.globals: list[Instruction] = []  # whatever has a result outside functions
+        self.functions: dict[int, Function] = {}
+
+        function: Function | None = None
+        block: list[Instruction] = []
+        for instruction in module.instructions:
+            opcode = instruction.opcode
+            if opcode == op.Function:
+                function = self.functions[instruction.result] = Function(instruction)
+                block = []
+            elif function is None:
+                self._note(instruction)
+            elif opcode == op.Label:
+                block = function.blocks[instruction.result] = []
+            elif opcode == op.FunctionParameter:
+                function.parameters.append(instruction)
+            elif opcode == op.FunctionEnd:
+                function = None
+            elif opcode != op.Line and opcode != op.NoLine:
+                block.append(instruction)
+
+    def _note(self, instruction: Instruction) -> None:
+        words = instruction.operands
+        match instruction.opcode:
+            case op.Capability:
+                self.capabilities.add(words[0])
+            case op.Extension:
+                self.extensions.append(decode_string(words)[0])
+            case op.ExtInstImport:
+                self.imports[instruction.result] = decode_string(words)[0]
+            case op.String:
+                self.strings[instruction.result] = decode_string(words)[0]
+            case op.EntryPoint:
+                name, end = decode_string(words, 2)
+                self.entry_points.append(EntryPoint(name, words[0], words[1], words[end:]))
+            case op.ExecutionMode | op.ExecutionModeId:
+                for entry in self.entry_points:
+                    if entry.function == words[0]:
+                        entry.modes.append(instruction)
+            case op.Name:
+                self.names[words[0]] = decode_string(words, 1)[0]
+            case op.MemberName:
+                self.member_names[words[0], words[1]] = decode_string(words, 2)[0]
+            case op.Decorate | op.DecorateId | op.DecorateString:
+                self.decorations.setdefault(words[0], {})[words[1]] = words[2:]
+            case op.MemberDecorate | op.MemberDecorateString:
+                self.member_decorations.setdefault((words[0], words[1]), {})[words[2]] = words[3:]
+            case op.GroupDecorate:
+                for target in words[1:]:
+                    self.decorations.setdefault(target, {}).update(self.decorations.get(words[0], {}))
+            case op.GroupMemberDecorate:
+                for member in zip(words[1::2], words[2::2], strict=False):
+                    self.member_decorations.setdefault(member, {}).update(self.decorations.get(words[0], {}))
+            case _ if instruction.result:
+                self.globals.append(instruction)
+
+    def decorated(self, target: int, decoration: int) -> bool:
+        return decoration in self.decorations.get(target, ())
+
+    def decoration(self, target: int, decoration: int) -> int | None:
+        """The decoration's first operand, if the target has it."""
+        values = self.decorations.get(target, {}).get(decoration)
+        return values[0] if values else None
+
+    def case_words(self, switch: Instruction) -> int:
+        """How many words each literal of an `OpSwitch` takes."""
+        selector = self.definitions.get(switch.operands[0])
+        declared = self.definitions.get(selector.type) if selector else None
+        return 2 if declared and declared.opcode == op.TypeInt and declared.operands[0] > 32 else 1
+
+    def ids_used(self, instruction: Instruction) -> list[int]:
+        """The ids among the operands, without the result type."""
+        width = self.case_words(instruction) if instruction.opcode == op.Switch else 1
+        return [instruction.operands[at] for at in id_positions(instruction, width)]
+
+    def reach(self, root: int) -> tuple[list[int], set[int]]:
+        """The functions that `root` calls or names as callbacks, itself included, and every id that they use."""
+        functions, used = [root], {root}
+        for function in functions:
+            for block in self.functions[function].blocks.values():
+                for instruction in block:
+                    if instruction.opcode == op.ExtInst and "DebugInfo" in self.imports[instruction.operands[0]]:
+                        continue
+                    for operand in self.ids_used(instruction):
+                        if operand not in used:
+                            used.add(operand)
+                            if operand in self.functions:
+                                functions.append(operand)
+        return functions, used

@@ -1,0 +1,54 @@
+"""Finds the source line of each instruction: from the front end's places, `OpLine`, or NonSemantic debug info."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from spirula.spirv import op
+from spirula.spirv.grammar import EXTENDED_SETS
+from spirula.spirv.index import Index
+from spirula.spirv.module import Instruction
+
+_DEBUG_INFO = "NonSemantic.Shader.DebugInfo.100"
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """`text` is the line itself, where the module was compiled here."""
+
+    file: str
+    number: int
+    text: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.number}"
+
+
+def source_lines(index: Index) -> dict[Instruction, Line]:
+    lines: dict[Instruction, Line] = {}
+    current: Line | None = None
+    for instruction in index.module.instructions:
+        words = instruction.operands
+        if instruction.opcode == op.Line:
+            current = Line(index.strings.get(words[0], ""), words[1])
+        elif instruction.opcode in (op.NoLine, op.FunctionEnd):
+            current = None
+        elif instruction.opcode == op.ExtInst and index.imports.get(words[0]) == _DEBUG_INFO:
+            name = EXTENDED_SETS[_DEBUG_INFO].name(words[1])
+            if name in ("DebugLine", "DebugNoLine"):
+                current = _debug_line(index, instruction)
+        if place := instruction.place:
+            file, number, _ = place.locate()
+            lines[instruction] = Line(file, number, place.source.line_at(place.start))
+        elif current:
+            lines[instruction] = current
+    return lines
+
+
+def _debug_line(index: Index, marker: Instruction) -> Line | None:
+    """Debug instructions are not validated, so whatever is malformed counts as no line."""
+    try:
+        source, first_line = (index.definitions[operand] for operand in marker.operands[2:4])
+        return Line(index.strings[source.operands[2]], first_line.operands[0])
+    except (LookupError, ValueError):
+        return None

@@ -1,0 +1,74 @@
+"""Splits an instruction's words into operands, by the grammar."""
+
+from __future__ import annotations
+
+from spirula.errors import ValidationError
+from spirula.spirv import op
+from spirula.spirv.grammar import INSTRUCTIONS, KINDS
+from spirula.spirv.module import Instruction, decode_string
+
+ID_KINDS = frozenset({"IdRef", "IdScope", "IdMemorySemantics"})
+
+
+def split(instruction: Instruction, case_words: int = 1) -> list[tuple[str, int, int]]:
+    """Each operand's kind and its `start` and `end` in `instruction.operands`.
+
+    Pairs and the parameters of enumerants come flattened. `case_words` is the width of an `OpSwitch` selector.
+    """
+    words, entry = instruction.operands, INSTRUCTIONS.by_value[instruction.opcode]
+    found: list[tuple[str, int, int]] = []
+    expected = list(reversed(entry.operands))
+    at = 0
+    while expected:
+        name, quantifier = expected.pop()
+        if at >= len(words):
+            if quantifier:
+                continue
+            raise ValidationError(f"{entry.name} lacks an operand of kind {name}")
+        if quantifier == "*":
+            expected.append((name, quantifier))
+        end = at + 1
+        kind = KINDS[name]
+        if kind.category == "Composite":
+            expected += [(base, "") for base in reversed(kind.bases)]
+            continue
+        if kind.category in ("ValueEnum", "BitEnum"):
+            word = words[at]
+            values = [word] if kind.category == "ValueEnum" else _bits_from_highest(word)
+            for value in values:
+                if value not in kind.by_value:
+                    raise ValidationError(f"{entry.name} has the unknown {name} {value}")
+                expected += reversed(kind.by_value[value].operands)
+        elif name == "LiteralString":
+            end = decode_string(words, at)[1]
+        elif name == "LiteralContextDependentNumber":
+            end = len(words)
+        elif name == "LiteralInteger" and instruction.opcode == op.Switch:
+            end = at + case_words
+        elif name == "LiteralSpecConstantOpInteger":
+            if words[at] not in INSTRUCTIONS.by_value:
+                raise ValidationError(f"{entry.name} has the unknown opcode {words[at]}")
+            expected += reversed(INSTRUCTIONS.by_value[words[at]].operands)
+        if end > len(words):
+            raise ValidationError(f"{entry.name} ends inside an operand of kind {name}")
+        found.append((name, at, end))
+        at = end
+    if at < len(words):
+        raise ValidationError(f"{entry.name} has {len(words) - at} words too many")
+    return found
+
+
+def _bits_from_highest(mask: int) -> list[int]:
+    return [1 << bit for bit in reversed(range(mask.bit_length())) if mask >> bit & 1]
+
+
+_ALL_IDS = frozenset(
+    opcode for opcode, entry in INSTRUCTIONS.by_value.items() if all(kind in ID_KINDS for kind, _ in entry.operands)
+)
+
+
+def id_positions(instruction: Instruction, case_words: int = 1) -> range | list[int]:
+    """The indices in `instruction.operands` that hold ids."""
+    if instruction.opcode in _ALL_IDS:
+        return range(len(instruction.operands))
+    return [start for kind, start, _ in split(instruction, case_words) if kind in ID_KINDS]
