@@ -1,0 +1,1 @@
+"""The CPU engine: SPIR-V to machine code, and its dispatch."""
