@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 
 TYPE_CHECKING = False  # importing `typing` would cost a compiler run several milliseconds
 if TYPE_CHECKING:
+    from spirula.binding.arrays import address_of
     from spirula.compiler import compile
     from spirula.errors import CheckError, CompileError, Diagnostic, Error, Finding, Timeout, ValidationError
     from spirula.kernel import Kernel
@@ -26,6 +27,7 @@ __all__ = [
     "Module",
     "Timeout",
     "ValidationError",
+    "address_of",
     "assemble",
     "compile",
     "disassemble",
@@ -34,6 +36,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "binding.arrays": ("address_of",),
     "compiler": ("compile",),
     "errors": ("CheckError", "CompileError", "Diagnostic", "Error", "Finding", "Timeout", "ValidationError"),
     "kernel": ("Kernel",),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from spirula.errors import Error, ValidationError
@@ -31,6 +31,7 @@ class Shader:
     """`spec` holds bit patterns by SpecId.
 
     `functions` and `variables` are those that the entry point reaches; `used` is every id that those functions name.
+    `declared` is every global variable of the module.
     """
 
     def __init__(
@@ -48,11 +49,16 @@ class Shader:
         self.types = self.declarations.types
         self.constants = self.declarations.constants
         self.functions, self.used = self.index.reach(self.entry.function)
-        self.variables = {
-            i.result: self._variable(i)
-            for i in self.index.globals
-            if i.opcode in (op.Variable, op.UntypedVariableKHR) and i.result in self.used
-        }
+        self.declared = [
+            self._variable(i) for i in self.index.globals if i.opcode in (op.Variable, op.UntypedVariableKHR)
+        ]
+        self.variables = {variable.id: variable for variable in self.declared if variable.id in self.used}
+
+    def instructions(self) -> Iterator[Instruction]:
+        """The instructions in the blocks of every function that the entry point reaches."""
+        for function in self.functions:
+            for block in self.index.functions[function].blocks.values():
+                yield from block
 
     def _workgroup_size(self) -> tuple[int, int, int]:
         size: list[int] = []

@@ -1,0 +1,112 @@
+"""NumPy views of callers' memory, never copies, and the NumPy types of SPIR-V's scalars."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import ml_dtypes  # noqa: F401  (teaches np.dtype the names of the narrow floats)
+import numpy as np
+from numpy.typing import NDArray
+
+from spirula import floats
+from spirula.errors import Error
+from spirula.spirv import types
+
+Array = NDArray[Any]
+DType = np.dtype[Any]
+
+_FLOAT_PREFIXES = ("float", "bfloat")
+
+
+def dtype_of(t: types.Scalar) -> DType:
+    match t:
+        case types.Float():
+            return np.dtype(t.format.dtype)
+        case types.Int():
+            return np.dtype(f"{'i' if t.signed else 'u'}{t.bits // 8}")
+        case types.Bool():
+            return np.dtype(bool)
+
+
+def is_float(dtype: DType) -> bool:
+    """NumPy files the types of ml_dtypes under no common kind, so this goes by name."""
+    return dtype.name.startswith(_FLOAT_PREFIXES)
+
+
+def dtype_named(name: str) -> DType:
+    """A number type by Spirula's short name, such as "bf16" or "u8", or by NumPy's."""
+    if name not in _DTYPES:
+        raise Error(f"unknown type {name!r}; use one of {', '.join(_SHORT_NAMES)}")
+    return _DTYPES[name]
+
+
+_SHORT_NAMES = {
+    **{format.name: np.dtype(format.dtype) for format in floats.FORMATS},
+    **{str(t): dtype_of(t) for t in (types.Int(bits, sign) for sign in (True, False) for bits in (8, 16, 32, 64))},
+    "bool": np.dtype(bool),
+}
+_DTYPES = _SHORT_NAMES | {dtype.name: dtype for dtype in _SHORT_NAMES.values()}
+
+
+class _TensorMemory:
+    """Shows a tensor's memory to NumPy, which then keeps the tensor alive."""
+
+    def __init__(self, tensor: Any, itemsize: int) -> None:
+        self.tensor = tensor
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (tensor.data_ptr(), False),
+            "shape": tuple(tensor.shape),
+            "strides": tuple(step * itemsize for step in tensor.stride()),
+            "typestr": f"|V{itemsize}",
+        }
+
+
+def _view_of_tensor(tensor: Any, what: object) -> Array:
+    """`Tensor.numpy` and DLPack both refuse bfloat16 and float8, so this goes by the address."""
+    if not tensor.is_cpu:
+        raise Error(f"{what} is a tensor on {tensor.device}; pass tensor.cpu()")
+    if str(tensor.layout) != "torch.strided" or tensor.is_neg() or tensor.is_conj():
+        raise Error(f"{what} is a sparse or lazily negated tensor; pass a dense copy")
+    name, itemsize = str(tensor.dtype).removeprefix("torch."), tensor.element_size()
+    dtype = np.dtype(name if name in np.sctypeDict else f"u{itemsize}")  # a packed type, such as float4 pairs
+    if not tensor.numel():
+        return np.empty(tuple(tensor.shape), dtype)
+    return np.asarray(_TensorMemory(tensor, itemsize)).view(dtype)
+
+
+def is_array(value: object) -> bool:
+    """Whether `value` is memory, as against a number or a list."""
+    return isinstance(value, np.ndarray | bytes | bytearray | memoryview) or hasattr(value, "data_ptr")
+
+
+def view_of(value: Any, what: object) -> Array:
+    """The memory of an array, a PyTorch tensor or a buffer object. `what` names it in errors."""
+    if isinstance(value, np.ndarray):
+        return np.asarray(value)
+    if hasattr(value, "data_ptr"):
+        return _view_of_tensor(value, what)
+    try:
+        memory = memoryview(value)
+    except TypeError:
+        raise Error(
+            f"{what} must be a NumPy array, a CPU tensor or a buffer object, not {type(value).__name__}"
+        ) from None
+    is_record = len(memory.format.lstrip("@=<>")) > 1
+    return np.frombuffer(memory, np.uint8) if is_record and memory.c_contiguous else np.asarray(memory)
+
+
+def require_plain_memory(array: Array, what: object) -> None:
+    if not array.flags.c_contiguous:
+        raise Error(f"{what} is not contiguous; pass np.ascontiguousarray(array) or tensor.contiguous()")
+    if array.dtype.hasobject or array.dtype.kind in "UT":
+        raise Error(f"{what} holds Python objects or text, not numbers")
+    if not array.dtype.isnative:
+        raise Error(f"{what} is big-endian; convert it with array.astype(array.dtype.newbyteorder())")
+
+
+def address_of(array: object) -> int:
+    """The buffer device address of an array, to store in another buffer. List the array in `run(addressed=...)`."""
+    view = view_of(array, "the array")
+    require_plain_memory(view, "the array")
+    return view.ctypes.data

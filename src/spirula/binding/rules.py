@@ -1,0 +1,141 @@
+"""Which arrays may stand for a buffer, an Arm tensor or an image.
+
+Each rule is worked out once per kernel. A buffer's rule remembers the dtypes that it has let through, so that a
+dispatch pays for a few attribute look-ups only.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from spirula.binding.arrays import Array, DType, dtype_of, is_float, require_plain_memory
+from spirula.errors import Error
+from spirula.spirv import layout, types
+from spirula.spirv.enums import Dim, ImageFormat
+from spirula.spirv.grammar import KINDS
+from spirula.spirv.reflection import Binding, leaves
+
+_NUMPY_DEFAULTS = (np.dtype(np.float64), np.dtype(np.int64))
+_AS_BYTES = "pass array.view(np.uint8) if its bytes are meant"
+
+
+def _fields(dtype: DType) -> Iterator[DType]:
+    if dtype.base.names is None:
+        yield dtype.base
+    for name in dtype.base.names or ():
+        yield from _fields(dtype.base[name])
+
+
+class Rule:
+    """What all kinds of resource have in common."""
+
+    def __init__(self, binding: Binding) -> None:
+        self._written = binding.written
+
+    def check(self, array: Array, what: str) -> None:
+        require_plain_memory(array, what)
+        if self._written and not array.flags.writeable:
+            raise Error(f"{what} is read-only, but the shader writes it")
+
+
+class BufferRule(Rule):
+    def __init__(self, binding: Binding) -> None:
+        super().__init__(binding)
+        self._min_bytes = binding.min_bytes
+        self._held = list(dict.fromkeys(leaf for view in binding.views for leaf in leaves(view.type)))
+        self._passed: set[DType] = set()
+
+    def check(self, array: Array, what: str) -> None:
+        flags = array.flags
+        if array.dtype not in self._passed or not flags.c_contiguous or (self._written and not flags.writeable):
+            super().check(array, what)
+            for field in _fields(array.dtype):
+                self._check_number_type(field, what)
+            self._passed.add(array.dtype)
+        if array.nbytes < self._min_bytes:
+            raise Error(f"{what} has {array.nbytes:,} bytes, but its block needs {self._min_bytes:,}")
+
+    def _check_number_type(self, dtype: DType, what: str) -> None:
+        """Refuses the two common slips. Any other mixture is taken for packed data."""
+        held_floats = [dtype_of(t) for t in self._held if isinstance(t, types.Float)]
+        too_wide = dtype in _NUMPY_DEFAULTS and all(0 < layout.size_of(t) < 8 for t in self._held)
+        other_float = is_float(dtype) and len(held_floats) == len(self._held) and dtype not in held_floats
+        if self._held and (too_wide or other_float):
+            held = ", ".join(dtype_of(t).name for t in self._held if isinstance(t, types.Scalar))
+            raise Error(f"{what} is {dtype.name}, but the shader declares {held}; convert it, or {_AS_BYTES}")
+
+
+def _require_dtype(array: Array, dtype: DType, what: str) -> None:
+    """Integer types are signless in SPIR-V, so only their widths have to agree."""
+    both_integers = {array.dtype.kind, dtype.kind} <= {"i", "u"}
+    if array.dtype != dtype and not (both_integers and array.itemsize == dtype.itemsize):
+        raise Error(f"{what} is {array.dtype}, but the shader declares {dtype.name}")
+
+
+class TensorRule(Rule):
+    def __init__(self, binding: Binding, tensor: types.Tensor) -> None:
+        super().__init__(binding)
+        self._tensor, self._dtype = tensor, dtype_of(tensor.element)
+
+    def check(self, array: Array, what: str) -> None:
+        super().check(array, what)
+        _require_dtype(array, self._dtype, what)
+        if self._tensor.rank not in (None, array.ndim):
+            raise Error(f"{what} has shape {array.shape}, but the shader declares rank {self._tensor.rank}")
+        if self._tensor.shape not in (None, array.shape):
+            raise Error(f"{what} has shape {array.shape}, but the shader declares {self._tensor.shape}")
+
+
+_IMAGE_AXES = {
+    Dim._1D: ("width",),
+    Dim.Buffer: ("width",),
+    Dim._2D: ("height", "width"),
+    Dim.Rect: ("height", "width"),
+    Dim._3D: ("depth", "height", "width"),
+    Dim.Cube: ("faces", "height", "width"),
+}
+_CHANNEL_KINDS = {"f": "f", "i": "i", "Snorm": "i", "ui": "u", "": "u"}  # by the suffix of a format's name
+
+
+def texel_of(image: types.Image) -> tuple[DType, int | None]:
+    """The type and number of an image's channels. Without a format, any number up to four will do."""
+    if image.format == ImageFormat.Unknown:
+        return dtype_of(types.scalar_of(image.element)), None
+    parts = re.fullmatch(r"(R|Rg|Rgba)(\d+)(f|i|ui|Snorm|)", KINDS["ImageFormat"].name(image.format))
+    if parts is None:  # several channels in one word, such as Rgb10A2
+        return np.dtype(np.uint32), 1
+    return np.dtype(f"{_CHANNEL_KINDS[parts[3]]}{int(parts[2]) // 8}"), len(parts[1])
+
+
+class ImageRule(Rule):
+    def __init__(self, binding: Binding, image: types.Image) -> None:
+        super().__init__(binding)
+        if image.multisampled or image.dim not in _IMAGE_AXES:
+            raise Error(f"{binding} is a multisampled image or an attachment, which is not supported")
+        self._axes = ("layers",) * (image.arrayed and image.dim != Dim.Cube) + _IMAGE_AXES[image.dim]
+        self._dtype, self._channels = texel_of(image)
+
+    def check(self, array: Array, what: str) -> None:
+        super().check(array, what)
+        _require_dtype(array, self._dtype, what)
+        rank = len(self._axes)
+        channels = 1 if array.ndim == rank else array.shape[-1] if array.ndim == rank + 1 else 0
+        if channels not in ((self._channels,) if self._channels else (1, 2, 3, 4)):
+            wanted = ", ".join([*self._axes, str(self._channels or "1 to 4")])
+            raise Error(f"{what} has shape {array.shape}, but the image needs ({wanted})")
+
+
+def rules_for(binding: Binding) -> list[Rule]:
+    """One rule for each kind of resource that the entry point takes the binding for. A sampler needs no array."""
+    rules: dict[types.Type | None, Rule] = {}
+    for t in (view.type for view in binding.views if view.used):
+        if isinstance(t, types.Tensor):
+            rules[t] = TensorRule(binding, t)
+        elif isinstance(t, types.Image):
+            rules[t] = ImageRule(binding, t)
+        elif not isinstance(t, types.Opaque) and None not in rules:
+            rules[None] = BufferRule(binding)
+    return list(rules.values())

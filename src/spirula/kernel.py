@@ -1,0 +1,226 @@
+"""`Kernel`: a module, validated, specialized and built for one device, ready to run on arrays."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from math import inf
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Protocol
+
+from spirula import compiler
+from spirula.binding.arrays import Array, is_array
+from spirula.binding.binder import Binder, Resources
+from spirula.binding.values import spec_bits, unknown
+from spirula.errors import Error
+from spirula.spirv import reflection
+from spirula.spirv.index import Index
+from spirula.spirv.module import Module
+from spirula.spirv.shader import Shader
+from spirula.spirv.text import load
+from spirula.spirv.validation import validate, validate_specialized
+
+if TYPE_CHECKING:
+    from spirula.devices import Profile
+
+Path = str | os.PathLike[str]
+Groups = tuple[int, int, int]
+
+DEFAULT_SUBGROUP_SIZE = 32
+CHECK_OPTIONS = ("non-finite", "undefined", "robust")
+MAX_GROUPS_PER_AXIS = (1 << 32) - 1
+MAX_GROUPS = 1 << 62
+
+
+class _Program(Protocol):
+    def dispatch(
+        self, groups: Groups, resources: Resources, push: bytes, addressed: Sequence[Array], timeout: float | None, /
+    ) -> float | None: ...
+
+
+class Kernel:
+    """A compute shader that is ready to run. It is built at once, and can then be run from any number of threads.
+
+    `module` is a `Module`, the bytes of one, or the path of a source, a binary or a text form; `defines` and
+    `include_dirs` apply to a source. `spec` gives specialization constants by id or name, and the value
+    "subgroup_size" ties one to that size. `subgroup_size` defaults to the profile's or the Vulkan device's, else 32.
+    `check` is True, or a list of any of "non-finite", "undefined" and "robust". `device` is "cpu", "vulkan",
+    "vulkan:N" or part of a Vulkan device's name. With a `profile`, what that device could not run is refused.
+    `element_layout` and `reverse` change what the specifications leave open on the CPU: which lane owns which element
+    of a cooperative matrix, and the order of workgroups and subgroups.
+    """
+
+    def __init__(
+        self,
+        module: Module | Path | bytes,
+        entry: str | None = None,
+        spec: Mapping[Any, object] | None = None,
+        subgroup_size: int | None = None,
+        check: bool | Collection[str] = False,
+        device: str = "cpu",
+        profile: Profile | Path | None = None,
+        *,
+        defines: Mapping[str, object] | None = None,
+        include_dirs: Iterable[Path] = (),
+        element_layout: str | None = None,
+        reverse: bool = False,
+    ) -> None:
+        checks = _check_options(check)
+        if not isinstance(device, str):
+            raise Error(f"device must be 'cpu', 'vulkan', 'vulkan:N' or part of a device's name, not {device!r}")
+        if device != "cpu" and (checks is not None or element_layout or reverse):
+            raise Error(f"check, element_layout and reverse work on the CPU only, not on device {device!r}")
+        module = open_module(module, entry, defines, include_dirs, clamp=checks is None)
+
+        self._profile = None
+        if profile is not None:
+            from spirula.devices import find_profile
+
+            self._profile = find_profile(profile)
+            subgroup_size = self._profile.default_subgroup_size if subgroup_size is None else subgroup_size
+        selector = "" if device == "vulkan" else device.removeprefix("vulkan:")
+        size = _subgroup_size(subgroup_size, None if device == "cpu" else selector)
+        shader = specialize(module, entry, spec, size)
+        if self._profile is not None:
+            self._refuse(self._profile.objections(shader))
+
+        self.subgroup_size = size
+        self.workgroup_size = shader.workgroup_size
+        self._binder = Binder(shader)
+        self._program: _Program
+        if device == "cpu":
+            self._program = _cpu_program(shader, checks, element_layout, reverse)
+        else:
+            from spirula import vulkan
+
+            self._program = vulkan.Program(shader, selector, None if subgroup_size is None else size)
+
+    def run(
+        self,
+        groups: int | Sequence[int],
+        bindings: Mapping[Any, object] | None = None,
+        push: Mapping[str, object] | bytes | None = None,
+        timeout: float | None = None,
+        *,
+        addressed: Iterable[object] = (),
+    ) -> float | None:
+        """Dispatch `groups` workgroups, which work on the arrays in place.
+
+        A key of `bindings` is a number in set 0, a pair (set, binding), or a name. An array that is given for an
+        address in the `push` dict is passed by address; `addressed` lists any others whose addresses the shader finds.
+        Returns the seconds that a Vulkan device measured, or None.
+        """
+        counts = group_counts(groups)
+        if timeout is not None and not (isinstance(timeout, Real) and 0 < timeout < inf):
+            raise Error(f"timeout must be a positive number of seconds or None, not {timeout!r}")
+        binder = self._binder
+        reachable: list[Any] = [] if type(addressed) is tuple and not addressed else _listed(addressed)
+        resources = binder.resources({} if bindings is None else bindings, reachable)
+        data = binder.push(push, reachable)
+        if reachable:
+            reachable = binder.addressed(reachable)
+        if self._profile is not None:
+            sizes = {slot: max(array.nbytes for array in arrays) for slot, arrays in resources.items()}
+            self._refuse(self._profile.dispatch_objections(counts, sizes))
+        if 0 in counts:
+            return None
+        return self._program.dispatch(counts, resources, data, reachable, timeout)
+
+    def _refuse(self, objections: Sequence[str]) -> None:
+        if objections and self._profile is not None:
+            raise Error(f"{self._profile.name} cannot run this kernel: " + "; ".join(objections))
+
+    def __repr__(self) -> str:
+        return f"<Kernel: workgroup {'x'.join(map(str, self.workgroup_size))}, subgroup {self.subgroup_size}>"
+
+
+def _listed(addressed: Iterable[object]) -> list[object]:
+    return [addressed] if is_array(addressed) else list(addressed)
+
+
+def _is_source(path: str) -> bool:
+    compiler.refuse_other_stage(path)
+    try:
+        compiler.language_of(path)
+    except Error:
+        return "\n" in path  # the text of a shader, for which `compile` has the right message
+    return True
+
+
+def open_module(
+    module: Module | Path | bytes,
+    entry: str | None = None,
+    defines: Mapping[str, object] | None = None,
+    include_dirs: Iterable[Path] = (),
+    **options: Any,
+) -> Module:
+    """Compile a source, known by its suffix, with the further `options` of `compile`; or load a module."""
+    if isinstance(module, str | os.PathLike) and _is_source(os.fspath(module)):
+        return compiler.compile(module, entry=entry, defines=defines, include_dirs=include_dirs, **options)
+    if defines or include_dirs:
+        raise Error("defines and include folders apply to a GLSL or WGSL source, not to a compiled module")
+    if not isinstance(module, Module | str | os.PathLike | bytes):
+        raise Error(f"a kernel is made from a Module, a path or bytes, not from {type(module).__name__}")
+    return module if isinstance(module, Module) else load(module)
+
+
+def specialize(module: Module, entry: str | None, spec: Mapping[Any, object] | None, subgroup_size: int) -> Shader:
+    """Validate a module, give its constants their values, and validate what that may have changed."""
+    validate(module)
+    if spec is not None and not isinstance(spec, Mapping):
+        raise Error(f"spec must be a dict by id or name, not {type(spec).__name__}")
+    bits = spec_bits(reflection.spec_constants(Index(module)), spec, subgroup_size) if spec else {}
+    shader = Shader(module, entry, bits, subgroup_size)
+    validate_specialized(shader)
+    return shader
+
+
+def group_counts(groups: Any) -> Groups:
+    if type(groups) is int and 0 <= groups <= MAX_GROUPS_PER_AXIS:
+        return groups, 1, 1
+    try:
+        counts = [*map(operator.index, groups if hasattr(groups, "__len__") else [groups])]
+    except TypeError:
+        counts = []
+    if not 1 <= len(counts) <= 3 or min(counts) < 0:
+        raise Error(f"groups must be one to three integers, none negative, not {groups!r}")
+    x, y, z = counts + [1] * (3 - len(counts))
+    if max(counts) > MAX_GROUPS_PER_AXIS or x * y * z > MAX_GROUPS:
+        raise Error(f"groups {x}x{y}x{z} is past the limit of 2^32 - 1 on each axis and 2^62 in all")
+    return x, y, z
+
+
+def _check_options(check: bool | Collection[str]) -> frozenset[str] | None:
+    if not isinstance(check, Collection):
+        return frozenset() if check else None
+    words = [check] if isinstance(check, str) else check
+    for word in words:
+        if word not in CHECK_OPTIONS:
+            raise unknown("check option", word, CHECK_OPTIONS)
+    return frozenset(words)
+
+
+def _subgroup_size(asked: int | None, vulkan_selector: str | None) -> int:
+    if vulkan_selector is not None and asked is None:
+        from spirula import vulkan
+
+        return vulkan.default_subgroup_size(vulkan_selector)
+    from spirula.cpu import SUBGROUP_SIZES
+
+    if asked is not None and asked not in SUBGROUP_SIZES:
+        raise Error(f"the subgroup size must be one of {', '.join(map(str, SUBGROUP_SIZES))}, not {asked!r}")
+    return int(asked or DEFAULT_SUBGROUP_SIZE)
+
+
+def _cpu_program(shader: Shader, checks: frozenset[str] | None, element_layout: str | None, reverse: bool) -> _Program:
+    from spirula import cpu
+
+    if element_layout is not None and element_layout not in cpu.ELEMENT_LAYOUTS:
+        raise unknown("element layout", element_layout, cpu.ELEMENT_LAYOUTS)
+    options = cpu.Options(element_layout=element_layout or next(iter(cpu.ELEMENT_LAYOUTS)), reverse=bool(reverse))
+    if checks is None:
+        return cpu.Program(shader, options)
+    from spirula.check import CheckedProgram
+
+    return CheckedProgram(shader, options, robust="robust" in checks, extra=checks - {"robust"})
