@@ -17,6 +17,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from spirula.cpu.host import Host
+from spirula.cpu.numerics import HALF_ROUTINES, half_routines
 
 # llvmlite makes every call under one lock. Holding it across a fork keeps a child from inheriting it locked.
 if hasattr(os, "register_at_fork"):
@@ -67,6 +68,12 @@ def compile_assembly(ir: str, host: Host) -> str:
         return str(machine.emit_assembly(module))
 
 
+@cache
+def _half_routines_object() -> bytes:
+    host = Host(llvm.get_process_triple(), "", "")
+    return compile_object(half_routines(host), host)
+
+
 class Linked:
     """Machine code in this process. Its addresses are valid for as long as this object lives."""
 
@@ -82,6 +89,8 @@ def link(obj: bytes, exports: Sequence[str], imports: Mapping[str, int] = Mappin
     """Load `obj`. It may call `imports`, which are addresses by name, and the C library."""
     _initialize()
     builder = llvm.JITLibraryBuilder().add_object_img(obj).add_current_process()
+    if any(name.encode() in obj for name in HALF_ROUTINES):
+        builder.add_object_img(_half_routines_object())
     for name, address in imports.items():
         builder.import_symbol(name, address)
     for name in exports:

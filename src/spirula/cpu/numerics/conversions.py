@@ -1,0 +1,182 @@
+"""Conversions between all scalar number types, without branches.
+
+A narrow float is widened to float32, which is exact, and every result is rounded from float32 or float64 in one step.
+The processor's own conversions serve for float16, float32 and float64. The rest is integer code, because the
+instructions for bfloat16 flush subnormals and there are none for the smaller formats.
+"""
+
+from __future__ import annotations
+
+from math import inf, ldexp, nan
+
+from spirula.cpu.host import Host
+from spirula.cpu.numerics.ir import Value, register_type, where
+from spirula.floats import BF16, F16, F32, F64, MXINT8, UE8M0, Format
+from spirula.spirv.enums import FPRoundingMode
+from spirula.spirv.types import Float, Int
+
+_TO_INTEGRAL = {FPRoundingMode.RTE: "rint", FPRoundingMode.RTP: "ceil", FPRoundingMode.RTN: "floor"}
+
+
+def convert(x: Value, source: Float | Int, target: Float | Int, saturate: bool, rounding: int | None) -> Value:
+    if isinstance(target, Int):
+        if isinstance(source, Int):
+            return _resize_integer(x, source, target, saturate)
+        return _to_integer(widen(x, source.format), target, rounding)
+    format = target.format
+    if isinstance(source, Int):
+        # An integer that float32 has to round overflows every narrower format but bfloat16.
+        x = _from_integer(x, source, F64 if format is F64 else F32, rounding)
+    else:
+        x = widen(x, source.format)
+    if format is BF16:  # SPV_KHR_bfloat16: every conversion passes through float32
+        x = _round(x, F32, False, rounding)
+    return _round(x, format, saturate, rounding)
+
+
+def _converts_half(host: Host) -> bool:
+    return host.has("f16c") or host.is_arm
+
+
+def widen(x: Value, format: Format) -> Value:
+    """The same number as a float32, or as the float64 that it is."""
+    if format in (F32, F64):
+        return x
+    if format is F16:
+        return x.cast("fpext", "float") if _converts_half(x.body.host) else _widen_half(x.bits())
+    if format is BF16:
+        return (x.resize(32) << 16).as_format(F32)
+    if format is MXINT8:
+        return x.cast("sitofp", "float") * (1 / 64)
+    if format is UE8M0:  # the least code is a float32 subnormal
+        code = x.resize(32)
+        return where(code.equals(0xFF), nan, (code << 23).at_least(1 << 22).as_format(F32))
+    scaled = widen(_fields_as_half(x, format), F16)
+    return scaled if format.bias == F16.bias else scaled * 2.0 ** (F16.bias - format.bias)
+
+
+def _fields_as_half(x: Value, format: Format) -> Value:
+    """The float16 with the same three fields. Its value differs by the biases alone, for subnormals too."""
+    spare = F16.exponent - format.exponent
+    if format.specials == "nan":
+        # The sign is copied into the one spare exponent bit. Adding one to the mantissa carries into that bit only
+        # from the NaN, so the exclusive or leaves it set for the NaN and clear for every number.
+        assert spare == 1
+        bits = x.resize(16, signed=True) << (F16.mantissa - format.mantissa)
+        return (bits ^ ((bits + (1 << (F16.mantissa - format.mantissa))) & 0x4000)).as_format(F16)
+    bits = x.resize(16) << (16 - format.bits)
+    return (bits.shift_signed(spare) & (0x8000 | 0x7FFF >> spare)).as_format(F16)
+
+
+def _widen_half(bits: Value) -> Value:
+    bits = bits.resize(32, signed=True)
+    code = bits & 0x7FFF
+    normal = (code << 13) + ((F32.bias - F16.bias) << 23)
+    subnormal = code.cast("sitofp", "float") * F16.decode(1)
+    magnitude = where(code < 0x400, subnormal.bits(), where(code > F16.largest_code, normal | 0xFF << 23, normal))
+    return (magnitude | (bits & 1 << 31)).as_format(F32)
+
+
+def narrow(x: Value, format: Format, saturate: bool = False) -> Value:
+    """A float32 or float64 rounded to nearest even, with overflow as `Format.encode` has it."""
+    if format in (F32, F64, BF16) or (format is F16 and x.format is F32 and _converts_half(x.body.host)):
+        if saturate:
+            x = x.at_most(format.largest).at_least(-format.largest)
+        if format is BF16:
+            bits = x.bits()
+            rounded = bits + 0x7FFF + ((bits >> 16) & 1)
+            return (where(x.is_nan(), bits | 1 << 22, rounded) >> 16).resize(16)
+        return x.cast("fpext" if format is F64 else "fptrunc", register_type(format))
+    if format is UE8M0:
+        return _narrow_to_power(x, saturate)
+    if format is MXINT8:
+        steps = _to_integer(x * 128, Int(16, True), None).at_most(254).at_least(-254)
+        return (where(steps < 0, steps, steps + 1).shift_signed(1)).resize(8)  # halves go away from zero
+    return _narrow_by_addition(x, format, saturate)
+
+
+def _narrow_by_addition(x: Value, format: Format, saturate: bool) -> Value:
+    """Round by adding a power of two whose last place is that of the result, which leaves the mantissa in the sum's
+    low bits. Holding that power at the least normal exponent rounds subnormals, and a carry raises the exponent.
+    """
+    wide, bits = x.format, x.bits()
+    dropped = wide.mantissa - format.mantissa
+    ceiling = format.largest  # the number whose code everything larger gets
+    if not saturate and format.specials != "none":
+        ceiling += format.largest - format.decode(format.largest_code - 1)
+    magnitude = abs(x).bits().at_most(wide.encode(ceiling))
+    least = wide.encode(ldexp(1.0, 1 - format.bias))
+    power = (magnitude & wide.encode(inf)).at_least(least)
+    rebias = -(least >> dropped) % (1 << max(8, format.bits))  # rides along in the low bits; even, so ties are kept
+    total = magnitude.as_format(wide) + (power + ((dropped << wide.mantissa) + rebias)).as_format(wide)
+    code = total.bits() + (power >> dropped)
+    code = code | ((bits >> (wide.bits - format.bits)) & 1 << (format.bits - 1))
+    if saturate or format.specials != "nan":  # otherwise a NaN has overflowed to NaN
+        code = where(x.is_nan(), format.encode(nan), code)
+    return code.resize(max(8, format.bits)).as_format(format)
+
+
+def _narrow_to_power(x: Value, saturate: bool) -> Value:
+    exponent = (x.cast("fpext", "double").bits() + (1 << 51)) >> 52
+    code = (exponent - (F64.bias - UE8M0.bias)).at_least(0).at_most(UE8M0.largest_code + (not saturate))
+    return where(x > 0, code, 0xFF).resize(8)
+
+
+def _round(x: Value, format: Format, saturate: bool, rounding: int | None) -> Value:
+    nearest = narrow(x, format, saturate)
+    if rounding is None or rounding == FPRoundingMode.RTE or format in (x.format, F64, UE8M0, MXINT8):
+        return nearest
+    wanted, got = abs(x), abs(widen(nearest, format)).cast("fpext", x.element)
+    too_large = ~(got <= wanted) & (wanted < inf)  # an overflow to NaN counts
+    too_small = got < wanted
+    if saturate or format.specials == "none":
+        too_small &= got < format.largest
+    return _redirect(nearest, x < 0, too_large, too_small, rounding).as_format(format)
+
+
+def _redirect(nearest: Value, negative: Value, too_large: Value, too_small: Value, rounding: int) -> Value:
+    """The bits of a directed rounding: those of the nearest number, or of its neighbour if that one erred."""
+    code = nearest.bits()
+    inward = code - too_large.resize(code.width)
+    if rounding == FPRoundingMode.RTZ:
+        return inward
+    outward = code + too_small.resize(code.width)
+    return where(negative, inward, outward) if rounding == FPRoundingMode.RTP else where(negative, outward, inward)
+
+
+def _from_integer(x: Value, source: Int, format: Format, rounding: int | None) -> Value:
+    nearest = x.cast("sitofp" if source.signed else "uitofp", register_type(format))
+    if rounding is None or rounding == FPRoundingMode.RTE or source.bits <= format.mantissa:
+        return nearest
+    negative = nearest < 0
+    wanted, got = where(negative, -x, x), _to_integer(abs(nearest), Int(source.bits, False), None)
+    too_large = wanted.below(got) | (nearest >= 2.0**source.bits)
+    return _redirect(nearest, negative, too_large, got.below(wanted), rounding).as_format(format)
+
+
+def _range(type: Int) -> tuple[int, int]:
+    low = -(1 << (type.bits - 1)) if type.signed else 0
+    return low, low + (1 << type.bits) - 1
+
+
+def _to_integer(x: Value, target: Int, rounding: int | None) -> Value:
+    """Toward zero unless told otherwise. `llvm.fptosi.sat` means the same, but x86 takes it one lane at a time."""
+    if rounding in _TO_INTEGRAL:
+        x = x.intrinsic(_TO_INTEGRAL[rounding])
+    low, high = _range(target)
+    bounded = where(x > low, x, low)  # takes a NaN to `low`
+    if target.bits < 32:
+        result = bounded.at_most(high).cast("fptosi", "i32")
+    else:  # `high` may have no float; a select does not pass on the poison of the side that it leaves
+        result = where(x >= high + 1, high, bounded.cast("fptosi" if target.signed else "fptoui", f"i{target.bits}"))
+    return (where(x.is_nan(), 0, result) if target.signed else result).resize(target.bits)
+
+
+def _resize_integer(x: Value, source: Int, target: Int, saturate: bool) -> Value:
+    if saturate:
+        (least, most), (low, high) = _range(source), _range(target)
+        if least < low:
+            x = x.at_least(low)
+        if most > high:
+            x = x.intrinsic("smin" if source.signed else "umin", high)
+    return x.resize(target.bits, signed=source.signed)

@@ -1,0 +1,179 @@
+"""Runs functions of the engine's numerical library over NumPy arrays."""
+
+import ctypes
+import os
+from functools import cache
+from unittest import mock
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from spirula.cpu.host import current_host
+from spirula.cpu.jit import compile_object, link
+from spirula.cpu.numerics import Library, register_type
+from spirula.errors import Error
+from spirula.spirv.types import Float, Int
+
+# name: the reference in float64, and the bound on the float32 error in ULP that docs/numerics.md states
+UNARY = {
+    "exp": (np.exp, 4),
+    "exp2": (np.exp2, 4),
+    "log": (np.log, 4),
+    "log2": (np.log2, 4),
+    "inversesqrt": (lambda x: 1 / np.sqrt(x), 4),
+    "sin": (np.sin, 4),
+    "cos": (np.cos, 4),
+    "tan": (np.tan, 4),
+    "asin": (np.arcsin, 4),
+    "acos": (np.arccos, 4),
+    "atan": (np.arctan, 4),
+    "sinh": (np.sinh, 4),
+    "cosh": (np.cosh, 4),
+    "tanh": (np.tanh, 4),
+    "asinh": (np.arcsinh, 4),
+    "acosh": (np.arccosh, 4),
+    "atanh": (np.arctanh, 4),
+}
+BINARY = {"pow": (np.power, 4), "atan2": (np.arctan2, 4)}
+
+
+def host_named(name):
+    with mock.patch.dict(os.environ, SPIRULA_CPU=name):
+        try:
+            return current_host()
+        except Error as error:
+            pytest.skip(str(error))
+
+
+def dtype_of(type):
+    if isinstance(type, Int):
+        return np.dtype(f"{'i' if type.signed else 'u'}{type.bits // 8}")
+    return np.dtype(getattr(ml_dtypes, type.format.dtype, type.format.dtype))
+
+
+def element_of(type):
+    return f"i{type.bits}" if isinstance(type, Int) else register_type(type.format)
+
+
+def bits(array):
+    return array.view(f"u{array.itemsize}")
+
+
+def _specials(format):
+    least = format.decode(1)
+    sizes = [0, least, least * 2**format.mantissa, 0.5, 1, 2, 3, 2.5, 2**format.mantissa + 1, format.largest, np.inf]
+    return np.array([*sizes, *np.negative(sizes, dtype=float), np.nan], format.dtype)
+
+
+@cache
+def values(format, count=1 << 16, seed=0):
+    """Every float16. Of wider formats: special values, random bits, and the ranges in which functions change most."""
+    if format.bits == 16:
+        return np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    random = np.random.default_rng(seed)
+    ranges = [random.uniform(-limit, limit, count // 4) for limit in (1, 10, 160, 2e6)]
+    near_one = 1 + np.ldexp(random.standard_normal(count // 4), random.integers(-24, 0, count // 4))
+    near_zeros_of_sine = np.pi / 2 * random.integers(1, 1 << 21, count // 4)
+    anything = np.frombuffer(random.bytes(count * format.bits // 8), format.dtype)
+    chosen = np.concatenate([*ranges, near_one, near_zeros_of_sine]).astype(format.dtype)
+    return np.concatenate([_specials(format), chosen, anything])
+
+
+@cache
+def pairs(format, count=1 << 16, seed=0):
+    """Every pair of special values, three times over; random pairs; and pairs whose power is finite."""
+    random, x = np.random.default_rng(seed), values(format, count, seed)
+    specials = [np.repeat(grid.ravel(), 3) for grid in np.meshgrid(_specials(format), _specials(format))]
+    with np.errstate(all="ignore"):
+        powers = (random.uniform(-1.2, 1.2, len(x)) * format.bias / np.log2(abs(x))).astype(format.dtype)
+    return np.concatenate([specials[0], x, x]), np.concatenate([specials[1], random.permutation(x), powers])
+
+
+class Batch:
+    """Loops over library functions, compiled together when the first of them is run."""
+
+    def __init__(self, host, lanes):
+        self.library, self.lanes = Library(host), lanes
+        self.loops, self.linked = [], None
+
+    def add(self, callee, parameters, result):
+        """A Python function that maps `callee` over arrays of the types `parameters`."""
+        name = f"loop{len(self.loops)}"
+        self.loops.append(self._loop(name, callee, parameters, result))
+
+        def run(*arrays):
+            if self.linked is None:
+                obj = compile_object(self.text(), self.library.host)
+                self.linked = link(obj, [f"loop{i}" for i in range(len(self.loops))])
+            count = len(arrays[0])
+            padded = -(-count // self.lanes) * self.lanes
+            inputs = [np.ascontiguousarray(a) if padded == count else np.resize(a, padded) for a in arrays]
+            assert [array.dtype for array in inputs] == [dtype_of(type) for type in parameters]
+            output = np.empty(padded, dtype_of(result))
+            function = ctypes.CFUNCTYPE(None, *[ctypes.c_size_t] * (len(inputs) + 2))(self.linked.address(name))
+            function(padded, output.ctypes.data, *(array.ctypes.data for array in inputs))
+            return output[:count]
+
+        return run
+
+    def function(self, name, format, arity=1):
+        return self.add(self.library.function(name, format, self.lanes), [Float(format)] * arity, Float(format))
+
+    def text(self):
+        return self.library.text() + "".join(self.loops)
+
+    def _loop(self, name, callee, parameters, result):
+        def spell(type):
+            return element_of(type) if self.lanes == 1 else f"<{self.lanes} x {element_of(type)}>"
+
+        pointers = "".join(f", ptr %in{k}" for k in range(len(parameters)))
+        loads = "".join(
+            f"%at{k} = getelementptr {element_of(type)}, ptr %in{k}, i64 %i\n"
+            f"%x{k} = load {spell(type)}, ptr %at{k}, align 1\n"
+            for k, type in enumerate(parameters)
+        )
+        arguments = ", ".join(f"{spell(type)} %x{k}" for k, type in enumerate(parameters))
+        return f"""
+            define void @{name}(i64 %count, ptr %out{pointers}) {{
+            entry:
+              br label %loop
+            loop:
+              %i = phi i64 [0, %entry], [%next, %loop]
+              {loads}
+              %y = call {spell(result)} {callee}({arguments})
+              %to = getelementptr {element_of(result)}, ptr %out, i64 %i
+              store {spell(result)} %y, ptr %to, align 1
+              %next = add i64 %i, {self.lanes}
+              %more = icmp ult i64 %next, %count
+              br i1 %more, label %loop, label %done
+            done:
+              ret void
+            }}"""
+
+
+def assert_same(actual, expected, *inputs):
+    """Equal bits, or a NaN for a NaN."""
+    assert actual.dtype == expected.dtype
+    with np.errstate(all="ignore"):
+        wrong = np.flatnonzero((bits(actual) != bits(expected)) & ((actual == actual) | (expected == expected)))
+    first = wrong[:5]
+    assert not len(wrong), (
+        f"{len(wrong)} differ: {[x[first] for x in inputs]} gave {actual[first]}, not {expected[first]}"
+    )
+
+
+def ulps(actual, exact):
+    """The distance from a float64 reference, in units of the last place of `actual`'s type at the reference.
+
+    It is infinite where a NaN or the sign of a zero is wrong. Infinity counts as the number after the largest.
+    """
+    info = np.finfo(actual.dtype)
+    with np.errstate(all="ignore"):
+        limit = 2.0**info.maxexp
+        got, wanted = np.clip(actual.astype(np.float64), -limit, limit), np.clip(exact, -limit, limit)
+        power = np.clip(np.frexp(wanted)[1] - 1, info.minexp, info.maxexp - 1)
+        error = np.ldexp(np.abs(got - wanted), info.nmant - np.where(wanted == 0, info.minexp, power))
+    error[np.isnan(error) | (np.signbit(got) != np.signbit(wanted))] = np.inf
+    error[np.isnan(got) & np.isnan(wanted)] = 0
+    return error
