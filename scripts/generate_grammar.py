@@ -19,7 +19,7 @@ EXTENDED_SETS = {
     "GLSL.std.450": "glsl.std.450",
     "NonSemantic.DebugPrintf": "nonsemantic.debugprintf",
     "NonSemantic.DebugBreak": "nonsemantic.debugbreak",
-    "NonSemantic.Shader.DebugInfo.100": "nonsemantic.shader.debuginfo.100",
+    "NonSemantic.Shader.DebugInfo.100": "nonsemantic.shader.debuginfo",
     "SPV_AMD_gcn_shader": "spv-amd-gcn-shader",
     "SPV_AMD_shader_ballot": "spv-amd-shader-ballot",
     "SPV_AMD_shader_trinary_minmax": "spv-amd-shader-trinary-minmax",

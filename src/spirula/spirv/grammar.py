@@ -71,3 +71,9 @@ class Kind(Table):
 INSTRUCTIONS = Table(_rows.INSTRUCTIONS)
 KINDS: dict[str, Kind] = {name: Kind(category, bases, rows) for name, category, bases, rows in _rows.KINDS}
 EXTENDED_SETS: dict[str, Table] = {name: Table(rows) for name, rows in _rows.EXTENDED_SETS}
+DEBUG_INFO = "NonSemantic.Shader.DebugInfo.100"
+
+
+def extended_set(name: str) -> Table | None:
+    """The set that `OpExtInstImport name` means, if it is known. Each version of the debug set extends the last."""
+    return EXTENDED_SETS.get(DEBUG_INFO if name.startswith("NonSemantic.Shader.DebugInfo.") else name)

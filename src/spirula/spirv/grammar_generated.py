@@ -2234,7 +2234,7 @@ EXTENDED_SETS = (
     ('NonSemantic.Shader.DebugInfo.100', (
         ('DebugInfoNone', 0, (), (), (), (1, 0), None, ()),
         ('DebugCompilationUnit', 1, (('IdRef', ''), ('IdRef', ''), ('IdRef', ''), ('IdRef', '')), (), (), (1, 0), None, ()),
-        ('DebugTypeBasic', 2, (('IdRef', ''), ('IdRef', ''), ('IdRef', ''), ('IdRef', '')), (), (), (1, 0), None, ()),
+        ('DebugTypeBasic', 2, (('IdRef', ''), ('IdRef', ''), ('IdRef', ''), ('IdRef', ''), ('IdRef', '?')), (), (), (1, 0), None, ()),
         ('DebugTypePointer', 3, (('IdRef', ''), ('IdRef', ''), ('IdRef', '')), (), (), (1, 0), None, ()),
         ('DebugTypeQualifier', 4, (('IdRef', ''), ('IdRef', '')), (), (), (1, 0), None, ()),
         ('DebugTypeArray', 5, (('IdRef', ''), ('IdRef', '*')), (), (), (1, 0), None, ()),
@@ -2276,6 +2276,8 @@ EXTENDED_SETS = (
         ('DebugStoragePath', 106, (('IdRef', ''),), (), (), (1, 0), None, ()),
         ('DebugEntryPoint', 107, (('IdRef', ''), ('IdRef', ''), ('IdRef', ''), ('IdRef', '')), (), (), (1, 0), None, ()),
         ('DebugTypeMatrix', 108, (('IdRef', ''), ('IdRef', ''), ('IdRef', '')), (), (), (1, 0), None, ()),
+        ('DebugTypeVectorIdEXT', 109, (('IdRef', ''), ('IdRef', '')), (), (), (1, 0), None, ()),
+        ('DebugTypeCooperativeMatrixKHR', 110, (('IdRef', ''), ('IdRef', ''), ('IdRef', ''), ('IdRef', ''), ('IdRef', '')), (), (), (1, 0), None, ()),
     )),
     ('SPV_AMD_gcn_shader', (
         ('CubeFaceIndexAMD', 1, (('IdRef', ''),), (), ('SPV_AMD_gcn_shader',), (1, 0), None, ()),

@@ -5,11 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from spirula.spirv import op
-from spirula.spirv.grammar import EXTENDED_SETS
+from spirula.spirv.grammar import DEBUG_INFO, EXTENDED_SETS, extended_set
 from spirula.spirv.index import Index
 from spirula.spirv.module import Instruction
-
-_DEBUG_INFO = "NonSemantic.Shader.DebugInfo.100"
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,14 +25,16 @@ class Line:
 def source_lines(index: Index) -> dict[Instruction, Line]:
     lines: dict[Instruction, Line] = {}
     current: Line | None = None
+    debug_info = EXTENDED_SETS[DEBUG_INFO]
+    debug_imports = {number for number, name in index.imports.items() if extended_set(name) is debug_info}
     for instruction in index.module.instructions:
         words = instruction.operands
         if instruction.opcode == op.Line:
             current = Line(index.strings.get(words[0], ""), words[1])
         elif instruction.opcode in (op.NoLine, op.FunctionEnd):
             current = None
-        elif instruction.opcode == op.ExtInst and index.imports.get(words[0]) == _DEBUG_INFO:
-            name = EXTENDED_SETS[_DEBUG_INFO].name(words[1])
+        elif instruction.opcode == op.ExtInst and words[0] in debug_imports:
+            name = debug_info.name(words[1])
             if name in ("DebugLine", "DebugNoLine"):
                 current = _debug_line(index, instruction)
         if place := instruction.place:

@@ -34,7 +34,7 @@ def split(instruction: Instruction, case_words: int = 1) -> list[tuple[str, int,
             continue
         if kind.category in ("ValueEnum", "BitEnum"):
             word = words[at]
-            values = [word] if kind.category == "ValueEnum" else _bits_from_highest(word)
+            values = [word] if kind.category == "ValueEnum" else bits_of(word)[::-1]
             for value in values:
                 if value not in kind.by_value:
                     raise ValidationError(f"{entry.name} has the unknown {name} {value}")
@@ -58,8 +58,8 @@ def split(instruction: Instruction, case_words: int = 1) -> list[tuple[str, int,
     return found
 
 
-def _bits_from_highest(mask: int) -> list[int]:
-    return [1 << bit for bit in reversed(range(mask.bit_length())) if mask >> bit & 1]
+def bits_of(mask: int) -> list[int]:
+    return [1 << bit for bit in range(mask.bit_length()) if mask >> bit & 1]
 
 
 _ALL_IDS = frozenset(
