@@ -14,10 +14,10 @@ from spirula.binding.arrays import Array, is_array
 from spirula.binding.binder import Binder, Resources
 from spirula.binding.values import spec_bits, unknown
 from spirula.errors import Error
-from spirula.spirv import reflection
+from spirula.spirv import pipeline, reflection
 from spirula.spirv.index import Index
 from spirula.spirv.module import Module
-from spirula.spirv.shader import Shader
+from spirula.spirv.shader import Shader, compute_entry
 from spirula.spirv.text import load
 from spirula.spirv.validation import validate, validate_specialized
 
@@ -37,6 +37,17 @@ class _Program(Protocol):
     def dispatch(
         self, groups: Groups, resources: Resources, push: bytes, addressed: Sequence[Array], timeout: float | None, /
     ) -> float | None: ...
+
+
+class Refused(Error):
+    """A profile's device could not run the kernel, or this dispatch of it."""
+
+    def __init__(self, profile: str, reasons: Sequence[str]) -> None:
+        super().__init__(profile, reasons)
+        self.profile, self.reasons = profile, reasons
+
+    def __str__(self) -> str:
+        return f"{self.profile} cannot run this kernel: {'; '.join(self.reasons)}"
 
 
 class Kernel:
@@ -66,35 +77,40 @@ class Kernel:
         element_layout: str | None = None,
         reverse: bool = False,
     ) -> None:
-        checks = _check_options(check)
+        checks = check_options(check)
         if not isinstance(device, str):
             raise Error(f"device must be 'cpu', 'vulkan', 'vulkan:N' or part of a device's name, not {device!r}")
         if device != "cpu" and (checks is not None or element_layout or reverse):
             raise Error(f"check, element_layout and reverse work on the CPU only, not on device {device!r}")
         module = open_module(module, entry, defines, include_dirs, clamp=checks is None)
 
-        self._profile = None
+        selector = None if device == "cpu" else "" if device == "vulkan" else device.removeprefix("vulkan:")
+        self._profile, usual_size = None, DEFAULT_SUBGROUP_SIZE
         if profile is not None:
             from spirula.devices import find_profile
 
             self._profile = find_profile(profile)
-            subgroup_size = self._profile.default_subgroup_size if subgroup_size is None else subgroup_size
-        selector = "" if device == "vulkan" else device.removeprefix("vulkan:")
-        size = _subgroup_size(subgroup_size, None if device == "cpu" else selector)
-        shader = specialize(module, entry, spec, size)
+            usual_size = self._profile.default_subgroup_size
+        elif selector is not None:
+            from spirula import vulkan
+
+            usual_size = vulkan.default_subgroup_size(selector)
+        shader = specialize(module, entry, spec, subgroup_size, usual_size)
+        _require_overrides(shader)
         if self._profile is not None:
             self._refuse(self._profile.objections(shader))
 
-        self.subgroup_size = size
+        self.subgroup_size = shader.subgroup_size
         self.workgroup_size = shader.workgroup_size
         self._binder = Binder(shader)
         self._program: _Program
-        if device == "cpu":
+        if selector is None:
             self._program = _cpu_program(shader, checks, element_layout, reverse)
         else:
             from spirula import vulkan
 
-            self._program = vulkan.Program(shader, selector, None if subgroup_size is None else size)
+            is_own_size = subgroup_size is None and profile is None and shader.subgroup_size == usual_size
+            self._program = vulkan.Program(shader, selector, None if is_own_size else shader.subgroup_size)
 
     def run(
         self,
@@ -129,7 +145,7 @@ class Kernel:
 
     def _refuse(self, objections: Sequence[str]) -> None:
         if objections and self._profile is not None:
-            raise Error(f"{self._profile.name} cannot run this kernel: " + "; ".join(objections))
+            raise Refused(self._profile.name, objections)
 
     def __repr__(self) -> str:
         return f"<Kernel: workgroup {'x'.join(map(str, self.workgroup_size))}, subgroup {self.subgroup_size}>"
@@ -139,7 +155,7 @@ def _listed(addressed: Iterable[object]) -> list[object]:
     return [addressed] if is_array(addressed) else list(addressed)
 
 
-def _is_source(path: str) -> bool:
+def is_source(path: str) -> bool:
     compiler.refuse_other_stage(path)
     try:
         compiler.language_of(path)
@@ -156,7 +172,7 @@ def open_module(
     **options: Any,
 ) -> Module:
     """Compile a source, known by its suffix, with the further `options` of `compile`; or load a module."""
-    if isinstance(module, str | os.PathLike) and _is_source(os.fspath(module)):
+    if isinstance(module, str | os.PathLike) and is_source(os.fspath(module)):
         return compiler.compile(module, entry=entry, defines=defines, include_dirs=include_dirs, **options)
     if defines or include_dirs:
         raise Error("defines and include folders apply to a GLSL or WGSL source, not to a compiled module")
@@ -165,15 +181,30 @@ def open_module(
     return module if isinstance(module, Module) else load(module)
 
 
-def specialize(module: Module, entry: str | None, spec: Mapping[Any, object] | None, subgroup_size: int) -> Shader:
+def specialize(
+    module: Module, entry: str | None, spec: Mapping[Any, object] | None, subgroup_size: int | None, usual_size: int
+) -> Shader:
     """Validate a module, give its constants their values, and validate what that may have changed."""
     validate(module)
     if spec is not None and not isinstance(spec, Mapping):
         raise Error(f"spec must be a dict by id or name, not {type(spec).__name__}")
-    bits = spec_bits(reflection.spec_constants(Index(module)), spec, subgroup_size) if spec else {}
-    shader = Shader(module, entry, bits, subgroup_size)
+    index = Index(module)
+    demanded = pipeline.demands(module, pipeline.SUBGROUP_SIZE, compute_entry(index, entry).name)
+    size = _subgroup_size(subgroup_size, demanded[0] if demanded else None, usual_size)
+    shader = Shader(module, entry, spec_bits(reflection.spec_constants(index), spec or {}, size), size)
     validate_specialized(shader)
     return shader
+
+
+def _require_overrides(shader: Shader) -> None:
+    missing = set(pipeline.demands(shader.module, pipeline.NEEDS_VALUE, shader.entry.name)) - shader.spec.keys()
+    if missing:
+        names = {
+            c.id: c.name or str(c.id) for c in reversed(reflection.spec_constants(shader.index)) if c.id in missing
+        }
+        raise Error(
+            f"no value for override {', '.join(reversed(names.values()))}, which has no default; give it in spec"
+        )
 
 
 def group_counts(groups: Any) -> Groups:
@@ -191,7 +222,8 @@ def group_counts(groups: Any) -> Groups:
     return x, y, z
 
 
-def _check_options(check: bool | Collection[str]) -> frozenset[str] | None:
+def check_options(check: bool | Collection[str]) -> frozenset[str] | None:
+    """None if the run is not to be checked."""
     if not isinstance(check, Collection):
         return frozenset() if check else None
     words = [check] if isinstance(check, str) else check
@@ -201,16 +233,15 @@ def _check_options(check: bool | Collection[str]) -> frozenset[str] | None:
     return frozenset(words)
 
 
-def _subgroup_size(asked: int | None, vulkan_selector: str | None) -> int:
-    if vulkan_selector is not None and asked is None:
-        from spirula import vulkan
-
-        return vulkan.default_subgroup_size(vulkan_selector)
+def _subgroup_size(asked: int | None, demanded: int | None, usual: int) -> int:
     from spirula.cpu import SUBGROUP_SIZES
 
-    if asked is not None and asked not in SUBGROUP_SIZES:
-        raise Error(f"the subgroup size must be one of {', '.join(map(str, SUBGROUP_SIZES))}, not {asked!r}")
-    return int(asked or DEFAULT_SUBGROUP_SIZE)
+    size = asked if asked is not None else demanded or usual
+    if size not in SUBGROUP_SIZES:
+        raise Error(f"the subgroup size must be one of {', '.join(map(str, SUBGROUP_SIZES))}, not {size!r}")
+    if demanded not in (None, size):
+        raise Error(f"the entry point has @subgroup_size({demanded}), so it cannot run at size {size}")
+    return int(size)
 
 
 def _cpu_program(shader: Shader, checks: frozenset[str] | None, element_layout: str | None, reverse: bool) -> _Program:

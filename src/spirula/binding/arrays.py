@@ -75,9 +75,15 @@ def _view_of_tensor(tensor: Any, what: object) -> Array:
     return np.asarray(_TensorMemory(tensor, itemsize)).view(dtype)
 
 
-def is_array(value: object) -> bool:
+def is_array(value: Any) -> bool:
     """Whether `value` is memory, as against a number or a list."""
-    return isinstance(value, np.ndarray | bytes | bytearray | memoryview) or hasattr(value, "data_ptr")
+    if isinstance(value, np.ndarray) or hasattr(value, "data_ptr"):
+        return True
+    try:
+        memoryview(value).release()
+    except (TypeError, ValueError):
+        return False
+    return not isinstance(value, np.generic)
 
 
 def view_of(value: Any, what: object) -> Array:
@@ -88,7 +94,7 @@ def view_of(value: Any, what: object) -> Array:
         return _view_of_tensor(value, what)
     try:
         memory = memoryview(value)
-    except TypeError:
+    except (TypeError, ValueError):
         raise Error(
             f"{what} must be a NumPy array, a CPU tensor or a buffer object, not {type(value).__name__}"
         ) from None

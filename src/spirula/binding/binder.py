@@ -78,7 +78,7 @@ class Binder:
         self._slots: dict[object, Slot] = {name: min(slots) for name, slots in self._named.items() if len(slots) == 1}
         self._slots |= {binding.slot: binding.slot for binding in self.bindings}
         self._slots |= {binding.slot[1]: binding.slot for binding in self.bindings if binding.slot[0] == 0}
-        self._writes_by_address = writes_by_address(shader)
+        self.writes_by_address = writes_by_address(shader)
 
         push = reflection.push_variable(shader)
         self._push_bytes = layout.size_of(push.type) if push and push.id in shader.variables else 0
@@ -136,7 +136,7 @@ class Binder:
         for value in values:
             array = view_of(value, "an addressed array")
             require_plain_memory(array, "an addressed array")
-            if self._writes_by_address and not array.flags.writeable:
+            if self.writes_by_address and not array.flags.writeable:
                 raise Error("an array that is passed by address is read-only, but the shader writes through addresses")
             arrays[array.ctypes.data, array.nbytes] = array
         return list(arrays.values())

@@ -132,7 +132,7 @@ class BlockPacker:
                 pass
         writer, members = _Writer(self.size, addressed), self._block.members
         if len(members) == 1 and isinstance(members[0].type, types.Struct) and members[0].name not in values:
-            # WGSL has no blocks, so its compilers wrap the user's struct in one.
+            # WGSL has no blocks, so Tint wraps the user's struct in one.
             needed = range(len(members[0].type.members) if self._needed else 0)
             writer.members(members[0].type, members[0].offset or 0, values, self._what, needed)
         else:

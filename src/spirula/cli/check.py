@@ -1,0 +1,59 @@
+"""Run a kernel under the checker, which reports out-of-bounds accesses, data races, uninitialized reads, divergent
+barriers and matrix operations, and misaligned pointers. Exits 1 on a finding or a mismatch.
+
+  spirula check job.toml --non-finite
+"""
+
+from __future__ import annotations
+
+import argparse
+from collections import Counter
+
+from spirula.cli import job_flags
+from spirula.cli import job_report as report
+from spirula.errors import CheckError, Finding
+from spirula.jobs.workload import Workload
+
+_OPTIONS = {
+    "robust": "allow out-of-bounds accesses to buffers, as robust buffer access does",
+    "non-finite": "also report the first operation that makes an infinity or NaN from finite operands",
+    "undefined": "also report division by zero, oversize shifts, out-of-range conversions and inactive lanes",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    job_flags.add_job_flags(parser)
+    job_flags.add_variant_flags(parser)
+    for word, meaning in _OPTIONS.items():
+        parser.add_argument(f"--{word}", dest="checks", action="append_const", const=word, help=meaning)
+
+
+def _record(finding: Finding) -> dict[str, object]:
+    return {key: getattr(finding, key) for key in ("kind", "file", "line", "message", "count", "notes", "details")}
+
+
+def run(args: argparse.Namespace) -> int:
+    root = job_flags.settings_from(args)
+    if args.checks:
+        own = root.table().get("check")
+        root.put(("check",), [*(own.as_list(str) if own else ()), *args.checks], "")
+    job = job_flags.compiled_job(root, checked=True)
+    workload = Workload(job)
+    kernel = job.kernel(element_layout=args.element_layout, reverse=args.reverse)
+    findings = []
+    try:
+        workload.launch.run(kernel, job.timeout)
+    except CheckError as error:
+        findings = error.findings
+    comparisons = workload.comparisons()
+    ok = not findings and report.all_ok(comparisons)
+
+    if args.json:
+        records = report.comparison_records(comparisons)
+        report.print_json({"ok": ok, "findings": [_record(finding) for finding in findings], "comparisons": records})
+    else:
+        print(report.headline(job, kernel), *findings, sep="\n\n", end="\n\n")
+        report.print_comparisons(comparisons)
+        kinds = ", ".join(f"{count} {kind}" for kind, count in Counter(f.kind for f in findings).items())
+        print(f"{len(findings)} finding{'s' * (len(findings) > 1)}: {kinds}" if findings else "no findings")
+    return 0 if ok else 1

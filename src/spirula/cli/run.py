@@ -1,0 +1,50 @@
+"""Run a kernel once, summarise its outputs, and compare them with what is expected. Exits 1 on a mismatch.
+
+spirula run job.toml
+spirula run saxpy.comp -g 4 -b X=uniform:1000 -b Y=y.npy -p n=1000 -p a=2 --save Y=out.npy
+"""
+
+from __future__ import annotations
+
+import argparse
+from time import perf_counter
+
+from spirula.cli import job_flags
+from spirula.cli import job_report as report
+from spirula.jobs.workload import Workload
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    job_flags.add_job_flags(parser)
+    job_flags.add_variant_flags(parser)
+    job_flags.add_device_flag(parser, "cpu")
+    parser.add_argument("--save", action="append", metavar="NAME=FILE", help="write a buffer as .npy, or else raw")
+
+
+def run(args: argparse.Namespace) -> int:
+    job = job_flags.compiled_job(job_flags.settings_from(args))
+    workload = Workload(job)
+    start = perf_counter()
+    kernel = job.kernel(device=args.device, element_layout=args.element_layout, reverse=args.reverse)
+    build_seconds = perf_counter() - start
+    seconds = workload.launch.run(kernel, job.timeout)
+    saved, comparisons = workload.save(), workload.comparisons()
+
+    if args.json:
+        report.print_json(
+            {
+                "ok": report.all_ok(comparisons),
+                "build_seconds": build_seconds,
+                "seconds": seconds,
+                "outputs": {name: report.statistics(array) for name, array in workload.launch.arrays.items()},
+                "comparisons": report.comparison_records(comparisons),
+            }
+        )
+    else:
+        print(report.headline(job, kernel))
+        print(f"built in {report.duration(build_seconds)}, ran in {report.duration(seconds)} on {args.device}\n")
+        print(report.outputs_table(workload.launch.arrays), end="\n\n" if saved or comparisons else "\n")
+        for path in saved:
+            print(f"saved {path}")
+        report.print_comparisons(comparisons)
+    return 0 if report.all_ok(comparisons) else 1

@@ -1,0 +1,54 @@
+"""Run a kernel under each subgroup size, matrix element layout, order and device profile, and show which of them
+pass, cannot run it, or give another result. Exits 1 if a result differs, or if a size or profile that you named
+cannot run.
+
+  spirula sweep job.toml --subgroup-sizes 32,64 --spec SUBGROUP=subgroup_size
+"""
+
+from __future__ import annotations
+
+import argparse
+from collections import Counter
+from dataclasses import asdict
+
+from rich.console import Console
+from rich.progress import track
+
+from spirula.cli import job_flags
+from spirula.cli import job_report as report
+from spirula.jobs.workload import Workload
+from spirula.testing.sweeps import Sweeper, SweepReport, variants_of
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    job_flags.add_job_flags(parser)
+    parser.add_argument("--subgroup-sizes", metavar="N,...", help="these sizes, which must all pass (default: all)")
+    parser.add_argument("--profiles", metavar="NAME,...", help="these profiles, which must all pass; may be empty")
+    parser.add_argument("--check", action="store_true", help="run each variant under the checker")
+
+
+def run(args: argparse.Namespace) -> int:
+    root = job_flags.settings_from(args)
+    if args.subgroup_sizes is not None:
+        root.put(("sweep", "subgroup_sizes"), job_flags.integers(args.subgroup_sizes), "--subgroup-sizes")
+    if args.profiles is not None:
+        root.put(("sweep", "profiles"), [name for name in args.profiles.split(",") if name], "--profiles")
+    job = job_flags.compiled_job(root, checked=args.check)
+    workload = Workload(job)
+    variants = variants_of(job.module, job.subgroup_size, job.sweep_sizes, job.sweep_profiles)
+    options = {"entry": job.entry, "spec": job.spec, "check": job.check}
+    sweeper = Sweeper(job.module, options, workload.launch, workload.expected, workload.tolerances, job.timeout)
+    console = Console(stderr=True)
+    hidden = not console.is_terminal
+    outcomes = track(
+        sweeper.outcomes(variants), "sweeping", len(variants), console=console, transient=True, disable=hidden
+    )
+    result = SweepReport(tuple(outcomes))
+
+    if args.json:
+        report.print_json({"ok": bool(result), "outcomes": [asdict(outcome) for outcome in result.outcomes]})
+    else:
+        counts = Counter(outcome.status for outcome in result.outcomes)
+        summary = ", ".join(f"{status}: {count}" for status, count in counts.items())
+        print(f"{result}\n\n{'ok' if result else 'FAILED'} ({summary})")
+    return 0 if result else 1

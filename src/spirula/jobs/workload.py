@@ -1,0 +1,209 @@
+"""A job's data, matched to its shader: the arrays, the push constants, and what the outputs should be."""
+
+from __future__ import annotations
+
+import re
+import runpy
+import sys
+import traceback
+from collections import defaultdict
+from collections.abc import Mapping
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from spirula.binding.arrays import Array, DType, dtype_of
+from spirula.binding.binder import Binder
+from spirula.binding.rules import texel_of
+from spirula.binding.values import unknown
+from spirula.errors import Error
+from spirula.jobs.buffers import SOURCES, listed_array, make_array, read_array, save_array
+from spirula.jobs.job import Job
+from spirula.jobs.settings import Setting
+from spirula.spirv import types
+from spirula.spirv.reflection import Binding, Slot, leaves
+from spirula.testing.comparison import Comparison, Tolerance, as_array, compare
+from spirula.testing.launch import Launch
+
+TOLERANCE_KEYS = ("rtol", "atol", "ulps")
+CONTENT_KEYS = (*SOURCES, "members", "range")
+BUFFER_KEYS = ("type", "shape", *CONTENT_KEYS, "save", "expect", *TOLERANCE_KEYS)
+
+_BUFFER_NAME = re.compile(
+    r"(?:(?:(?P<set>\d{1,9})\.)?(?P<binding>\d{1,9})|(?P<name>.*?))(?:\[(?P<at>\d{1,9})\])?", re.S
+)
+
+
+def _declared_dtype(binding: Binding | None) -> DType | None:
+    """The type of a binding's elements, if it has only one."""
+    if binding is None:
+        return None
+    held = {leaf for view in binding.views if view.used == binding.used for leaf in leaves(view.type)}
+    match list(held):
+        case [types.Image() as image]:
+            return texel_of(image)[0]
+        case [types.Tensor(element=scalar)] | [types.Int() | types.Float() as scalar]:
+            return dtype_of(scalar)
+    return None
+
+
+def _tolerance(setting: Setting) -> Tolerance:
+    given = {key: setting.get(key, float) for key in TOLERANCE_KEYS}
+    for key, value in given.items():
+        with setting.table().get(key, setting).blamed():
+            Tolerance(**{key: value})
+    return Tolerance(**given)
+
+
+def _strings_in(setting: Setting) -> set[str]:
+    if isinstance(setting.value, dict):
+        return set().union(*map(_strings_in, setting.value.values()))
+    values = setting.value if isinstance(setting.value, list) else [setting.value]
+    return {value for value in values if isinstance(value, str)}
+
+
+class Workload:
+    """Arrays go by the names that the job gives them. One that a block's member names is passed by address."""
+
+    def __init__(self, job: Job) -> None:
+        groups, root = job.groups, job.root
+        self._binder = Binder(job.specialized())
+        self._buffers = root.section("buffers")
+        blocks = {name: s.table()["members"] for name, s in self._buffers.items() if "members" in s.table(BUFFER_KEYS)}
+        push = root.table().get("push", Setting({}, ("push",), root.origin))
+        by_address = set().union(*map(_strings_in, (push, *blocks.values())))
+        self._places = {name: self._place(name) for name in self._buffers if name not in by_address}
+
+        seed = root.get("seed", int) or 0
+        if seed < 0:
+            raise root.table()["seed"].error("the seed cannot be negative")
+        self.arrays: dict[str, Array] = {}
+        for name, setting in self._buffers.items():
+            if name not in blocks:
+                self.arrays[name] = make_array(setting, _declared_dtype(self._binding(name)), seed)
+            elif other := setting.table().keys() - {"members"}:
+                raise setting.table()[min(other)].error(f"{min(other)} does not go with members")
+
+        self.push = self._members(push)
+        self._contents = {**self.arrays, **{name: self._members(block) for name, block in blocks.items()}}
+        bindings = self._bindings(self._contents)
+        with push.blamed():
+            self._binder.push(self.push, [])
+        with root.blamed():
+            self._binder.resources(bindings, [])
+
+        self.expected = self._expected(root.table().get("reference"))
+        self.outputs = [name for name in self.arrays if self._is_output(name)]
+        self.launch = Launch(groups, bindings, self.push, arrays={name: self.arrays[name] for name in self.outputs})
+        common = _tolerance(root)
+        own = {name: _tolerance(self._buffers[name]) for name in self.arrays}
+        self.tolerances = {name: common if own[name] == Tolerance() else own[name] for name in self.arrays}
+
+    def _place(self, name: str) -> tuple[Slot, int | None]:
+        """The slot that a buffer's name stands for, and its index in an array of descriptors."""
+        parts = _BUFFER_NAME.fullmatch(name)
+        assert parts is not None
+        with self._buffers[name].blamed():
+            key = (int(parts["set"] or 0), int(parts["binding"])) if parts["binding"] else parts["name"]
+            return self._binder.slot_of(key), int(parts["at"]) if parts["at"] else None
+
+    def _binding(self, name: str) -> Binding | None:
+        slot = self._places[name][0] if name in self._places else None
+        return next((binding for binding in self._binder.bindings if binding.slot == slot), None)
+
+    def _is_output(self, name: str) -> bool:
+        binding = self._binding(name)
+        may_change = binding.written if binding else name not in self._places and self._binder.writes_by_address
+        return may_change or name in self.expected or "save" in self._buffers[name].table()
+
+    def _members(self, block: Setting) -> dict[str, Any]:
+        """A block's values, in which a string stands for the address of the buffer with that name."""
+
+        def resolved(value: object, setting: Setting) -> object:
+            if isinstance(value, list):
+                return [resolved(part, setting) for part in value]
+            if isinstance(value, str) and value not in self.arrays:
+                raise setting.error(
+                    f"a string here stands for a buffer's address: {unknown('buffer', value, self.arrays)}"
+                )
+            return self.arrays[value] if isinstance(value, str) else value
+
+        return {
+            name: self._members(setting) if isinstance(setting.value, dict) else resolved(setting.value, setting)
+            for name, setting in block.table().items()
+        }
+
+    def _bindings(self, values: Mapping[str, object]) -> dict[Slot, object]:
+        names: dict[Slot, dict[int | None, str]] = defaultdict(dict)
+        for name, (slot, at) in self._places.items():
+            for other_at, other in names[slot].items():
+                if at == other_at or None in (at, other_at):
+                    raise self._buffers[name].error(f"buffers {other} and {name} are the same binding")
+            names[slot][at] = name
+        bindings: dict[Slot, object] = {}
+        for slot, elements in names.items():
+            if None in elements:
+                bindings[slot] = values[elements[None]]
+            elif elements.keys() == set(range(len(elements))):
+                bindings[slot] = [values[elements[at]] for at in range(len(elements))]
+            else:
+                last = elements[max(at or 0 for at in elements)]
+                raise self._buffers[last].error(f"an array of descriptors needs every element before {last}")
+        return bindings
+
+    def _expected(self, reference: Setting | None) -> dict[str, Array]:
+        expected = {}
+        if reference is not None:
+            with reference.blamed():
+                for name, array in _call_reference(reference, self._contents, self.push).items():
+                    if str(name) not in self.arrays:
+                        raise Error(f"in the reference's result: {unknown('buffer', name, self.arrays)}")
+                    expected[str(name)] = self._shaped_like(str(name), as_array(array, f"the reference for {name}"))
+        for name, actual in self.arrays.items():
+            if setting := self._buffers[name].table().get("expect"):
+                with setting.blamed():
+                    is_file = isinstance(setting.value, str)
+                    array = read_array(setting.path(), actual.dtype) if is_file else listed_array(setting.value)
+                    expected[name] = self._shaped_like(name, array)
+        return expected
+
+    def _shaped_like(self, name: str, expected: Array) -> Array:
+        """A flat array takes the other's shape, but a transposed matrix is a mistake."""
+        actual = self.arrays[name]
+        if expected.shape != actual.shape and (expected.size != actual.size or min(expected.ndim, actual.ndim) > 1):
+            raise Error(f"buffer {name} has shape {actual.shape}, but its expected array has {expected.shape}")
+        return expected.reshape(actual.shape)
+
+    def comparisons(self) -> dict[str, Comparison]:
+        return {name: compare(self.arrays[name], array, self.tolerances[name]) for name, array in self.expected.items()}
+
+    def save(self) -> list[Path]:
+        paths = {name: s.table()["save"].path() for name, s in self._buffers.items() if "save" in s.table()}
+        for name, path in paths.items():
+            save_array(path, self.arrays[name])
+        return list(paths.values())
+
+
+def _call_reference(setting: Setting, buffers: Mapping[str, object], push: Mapping[str, Any]) -> Mapping[Any, object]:
+    """Runs the user's `FILE.py:FUNCTION` on copies of the inputs."""
+    file, _, name = setting.as_(str).rpartition(":")
+    if not file.endswith(".py"):
+        raise Error('a reference is "FILE.py:FUNCTION"')
+    path = setting.path(file)
+    if not path.is_file():
+        raise Error(f"there is no file {path}")
+    sys.path.insert(0, str(path.parent))  # as when Python runs a script, so that it can import its neighbours
+    try:
+        function = runpy.run_path(str(path)).get(name)
+        result = function(*deepcopy((buffers, push))) if callable(function) else None
+    except Exception as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        place = f"{path}:{lines[-1]}" if lines else path
+        raise Error(f"the reference failed at {place}: {type(error).__name__}: {error}") from None
+    finally:
+        sys.path.remove(str(path.parent))
+    if not callable(function):
+        raise Error(f"{path} has no function {name}")
+    if not isinstance(result, Mapping) or not result:
+        raise Error(f"{name} must return a dict of expected arrays by buffer name")
+    return result

@@ -1,0 +1,189 @@
+"""Runs one dispatch under each choice that a device is free to make, to show which of them the kernel relies on.
+
+Each variant changes one thing from the first: the subgroup size, the lanes that own a matrix's elements, the order of
+workgroups and subgroups, or the profile. An array with a reference is compared with it, and any other with what the
+first variant that ran left in it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from textwrap import indent
+from typing import TYPE_CHECKING, Any, Literal
+
+from spirula.binding.arrays import Array
+from spirula.binding.values import unknown
+from spirula.errors import CheckError, Error, Timeout
+from spirula.kernel import DEFAULT_SUBGROUP_SIZE, Kernel, Path, Refused, check_options, open_module
+from spirula.spirv import op
+from spirula.spirv.module import Module
+from spirula.tables import table
+from spirula.testing.comparison import Tolerance, as_array, compare
+from spirula.testing.launch import Launch, label_of
+
+if TYPE_CHECKING:
+    from spirula.devices import Profile
+
+Status = Literal["pass", "cannot run", "differs", "fails"]
+
+# A loop that steps by a quotient of the subgroup size can be endless at another size.
+_LEAST_TIMEOUT, _TIMEOUT_FACTOR = 10.0, 100
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """How one variant went. `detail` is the reason; its first line is a summary.
+
+    `ok` also holds for a variant that cannot run, unless the caller asked for it by name.
+    """
+
+    variant: str
+    status: Status
+    ok: bool
+    detail: str = ""
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class SweepReport:
+    """Prints as a table, and is true if every outcome is `ok`, so `assert sweep(...)` is a test."""
+
+    outcomes: tuple[Outcome, ...]
+
+    def __bool__(self) -> bool:
+        return all(outcome.ok for outcome in self.outcomes)
+
+    def __str__(self) -> str:
+        rows = [(o.variant, o.status, o.detail.partition("\n")[0]) for o in self.outcomes]
+        parts = [table(("variant", "result", ""), rows)]
+        if first := next((o for o in self.outcomes if not o.ok and "\n" in o.detail), None):
+            parts.append(f"{first.variant}:\n{indent(first.detail, '  ')}")
+        return "\n\n".join(parts)
+
+    def __repr__(self) -> str:
+        faults = ", ".join(f"{o.variant} {o.status}" for o in self.outcomes if not o.ok)
+        return f"<SweepReport: {faults or 'ok'}>"
+
+
+@dataclass(frozen=True, slots=True)
+class Variant:
+    """`options` are for `Kernel`, and `required` says that the caller named it."""
+
+    name: str
+    options: Mapping[str, Any]
+    required: bool = False
+
+
+def variants_of(
+    module: Module, usual: int | None, sizes: Sequence[int] | None, profiles: Iterable[Profile | Path] | None
+) -> list[Variant]:
+    """The `usual` subgroup size comes first. The variants without a size take that of the first to run."""
+    from spirula.cpu import ELEMENT_LAYOUTS, SUBGROUP_SIZES
+    from spirula.devices import all_profiles, find_profile
+
+    if sizes is not None and not sizes:
+        raise Error("a sweep needs at least one subgroup size")
+    ordered = sorted(sizes or SUBGROUP_SIZES, key=lambda size: size != (usual or DEFAULT_SUBGROUP_SIZE))
+    found = [Variant(f"subgroup size {size}", {"subgroup_size": size}, sizes is not None) for size in ordered]
+    if any(instruction.opcode == op.TypeCooperativeMatrixKHR for instruction in module.instructions):
+        found += [Variant(f"element layout {name}", {"element_layout": name}) for name in list(ELEMENT_LAYOUTS)[1:]]
+    found.append(Variant("reverse order", {"reverse": True}))
+    if isinstance(profiles, str):
+        profiles = [profiles]
+    for profile in all_profiles() if profiles is None else map(find_profile, profiles):
+        # A kernel that is written for certain sizes would be run with one of them required.
+        offered = (profile.default_subgroup_size, *profile.subgroup_sizes)
+        size = next((size for size in offered if size in ordered), ordered[0])
+        options = {"profile": profile, "subgroup_size": size}
+        found.append(Variant(f"profile {profile.name}", options, profiles is not None))
+    return found
+
+
+@dataclass(slots=True)
+class Sweeper:
+    """`expected` and `tolerances` are by the labels of `launch`; `options` are for every `Kernel`."""
+
+    module: Module
+    options: Mapping[str, Any]
+    launch: Launch
+    expected: Mapping[str, Array]
+    tolerances: Mapping[str, Tolerance]
+    timeout: float | None
+    _first: dict[str, Array] | None = field(default=None, init=False)
+    _first_size: int | None = field(default=None, init=False)
+
+    def outcomes(self, variants: Iterable[Variant]) -> Iterator[Outcome]:
+        """An error that no choice of size avoids is the caller's, and is raised."""
+        first_refusal, built = None, False
+        for variant in variants:
+            if not built and first_refusal and variant.options.keys() != {"subgroup_size"}:
+                raise first_refusal
+            try:
+                kernel = Kernel(self.module, **{**self.options, "subgroup_size": self._first_size, **variant.options})
+            except Error as error:
+                first_refusal = first_refusal or error
+                yield _cannot_run(variant, error)
+            else:
+                built, self._first_size = True, self._first_size or kernel.subgroup_size
+                yield self._run(variant, kernel)
+
+    def _run(self, variant: Variant, kernel: Kernel) -> Outcome:
+        try:
+            seconds = self.launch.run(kernel, self.timeout)
+            self.timeout = self.timeout or max(_LEAST_TIMEOUT, _TIMEOUT_FACTOR * seconds)
+            self._first = self._first or self.launch.results()
+            differences = self._differences({**self._first, **self.expected})
+        except Refused as error:
+            return _cannot_run(variant, error)
+        except (CheckError, Timeout) as error:
+            return Outcome(variant.name, "fails", False, str(error))
+        finally:
+            self.launch.restore()
+        return Outcome(variant.name, "differs" if differences else "pass", not differences, "\n".join(differences))
+
+    def _differences(self, references: Mapping[str, Array]) -> list[str]:
+        arrays = self.launch.arrays
+        comparisons = {label: compare(arrays[label], references[label], self.tolerances[label]) for label in arrays}
+        return [f"{label}: {comparison}" for label, comparison in comparisons.items() if not comparison.ok]
+
+
+def _cannot_run(variant: Variant, error: Error) -> Outcome:
+    detail = "; ".join(error.reasons) if isinstance(error, Refused) else str(error)
+    return Outcome(variant.name, "cannot run", not variant.required, detail)
+
+
+def sweep(
+    module: Module | Path | bytes,
+    groups: int | Sequence[int],
+    bindings: Mapping[Any, object],
+    push: Mapping[str, object] | bytes | None = None,
+    *,
+    expected: Mapping[Any, object] | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    ulps: float | None = None,
+    subgroup_sizes: Sequence[int] | None = None,
+    profiles: Iterable[Profile | Path] | None = None,
+    entry: str | None = None,
+    spec: Mapping[Any, object] | None = None,
+    check: bool | Sequence[str] = False,
+    defines: Mapping[str, object] | None = None,
+    include_dirs: Iterable[Path] = (),
+    addressed: Iterable[object] = (),
+    timeout: float | None = None,
+) -> SweepReport:
+    """Run a kernel under each subgroup size, matrix element layout, order and profile, and leave the arrays unchanged.
+
+    `expected` has the keys of `bindings`, and the tolerances are those of `assert_close`. Sizes and profiles that are
+    named must pass; of the default ones, those that cannot run the kernel are only listed. The other arguments are
+    those of `Kernel` and `Kernel.run`.
+    """
+    module = open_module(module, entry, defines, include_dirs, clamp=check_options(check) is None)
+    launch = Launch(groups, bindings, push, addressed)
+    references = {label_of(key): as_array(value, f"expected[{key!r}]") for key, value in (expected or {}).items()}
+    for label in references:
+        if label not in launch.arrays:
+            raise unknown("key of expected", label, launch.arrays)
+    tolerances = dict.fromkeys(launch.arrays, Tolerance(rtol, atol, ulps))
+    sweeper = Sweeper(module, {"entry": entry, "spec": spec, "check": check}, launch, references, tolerances, timeout)
+    return SweepReport(tuple(sweeper.outcomes(variants_of(module, None, subgroup_sizes, profiles))))
