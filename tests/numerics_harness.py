@@ -15,27 +15,27 @@ from spirula.cpu.numerics import Library, register_type
 from spirula.errors import Error
 from spirula.spirv.types import Float, Int
 
-# name: the reference in float64, and the bound on the float32 error in ULP that docs/numerics.md states
+# name: the reference in float64, and the error in ULP that the tests allow in float32
 UNARY = {
-    "exp": (np.exp, 4),
-    "exp2": (np.exp2, 4),
-    "log": (np.log, 4),
-    "log2": (np.log2, 4),
-    "inversesqrt": (lambda x: 1 / np.sqrt(x), 4),
-    "sin": (np.sin, 4),
-    "cos": (np.cos, 4),
-    "tan": (np.tan, 4),
-    "asin": (np.arcsin, 4),
-    "acos": (np.arccos, 4),
-    "atan": (np.arctan, 4),
-    "sinh": (np.sinh, 4),
-    "cosh": (np.cosh, 4),
-    "tanh": (np.tanh, 4),
-    "asinh": (np.arcsinh, 4),
-    "acosh": (np.arccosh, 4),
-    "atanh": (np.arctanh, 4),
+    "exp": (np.exp, 1),
+    "exp2": (np.exp2, 1),
+    "log": (np.log, 1),
+    "log2": (np.log2, 1),
+    "inversesqrt": (lambda x: 1 / np.sqrt(x), 1.5),
+    "sin": (np.sin, 2),
+    "cos": (np.cos, 2),
+    "tan": (np.tan, 3.5),
+    "asin": (np.arcsin, 2.5),
+    "acos": (np.arccos, 1.5),
+    "atan": (np.arctan, 1.5),
+    "sinh": (np.sinh, 2),
+    "cosh": (np.cosh, 1.5),
+    "tanh": (np.tanh, 3.5),
+    "asinh": (np.arcsinh, 2),
+    "acosh": (np.arccosh, 2.5),
+    "atanh": (np.arctanh, 2.5),
 }
-BINARY = {"pow": (np.power, 4), "atan2": (np.arctan2, 4)}
+BINARY = {"pow": (np.power, 1), "atan2": (np.arctan2, 2)}
 
 
 def host_named(name):

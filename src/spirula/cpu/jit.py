@@ -51,7 +51,10 @@ def _optimized(ir: str, host: Host, resources: ExitStack) -> tuple[Any, Any]:
     # The engine has chosen the vectors and the unrolling; LLVM's attempts only cost compile time.
     tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = tuning.loop_unrolling = False
     builder = resources.enter_context(llvm.create_pass_builder(machine, tuning))
-    resources.enter_context(builder.getModulePassManager()).run(module, builder)
+    passes = builder.getModulePassManager()
+    resources.callback(passes.detach)
+    resources.callback(llvm.NewPassManager._dispose, passes)  # its own `close` frees nothing in llvmlite 0.50
+    passes.run(module, builder)
     return machine, module
 
 

@@ -30,7 +30,7 @@ def arguments(name, format):
 
 @pytest.mark.parametrize("format", [F16, F32], ids=str)
 @pytest.mark.parametrize("name", UNARY | BINARY)
-def test_error_is_within_the_documented_bound(name, format):
+def test_error_is_within_its_bound(name, format):
     reference, bound = (UNARY | BINARY)[name]
     inputs = arguments(name, format)
     result = Batch(host_named("host"), 16).function(name, format, len(inputs))(*inputs)
