@@ -1,4 +1,4 @@
-"""Both text forms, both ways. sample.spvasm is what spirv-dis prints for the sample, and sample.listing what glslang does."""
+"""Both text forms, both ways. The two sample files are what spirv-dis and glslang print for one module."""
 
 import random
 import re

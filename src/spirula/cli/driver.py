@@ -1,0 +1,175 @@
+"""The one compile that `spirula-glslc`, `spirula-glslang`, `spirula compile` and `spirula build` all run.
+
+A command turns its flags into a `Request`, and decides where the result goes. A build may start this module
+thousands of times, so whatever only some requests need is imported where it is used.
+"""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+
+from spirula.compiler import compile_source
+from spirula.errors import CompileError, Error, Source
+from spirula.files import MAX_SOURCE_BYTES, decode_text, read_bytes, write_atomically
+from spirula.options import Options
+from spirula.spirv.target import target_named
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from typing import Literal, NoReturn
+
+    from spirula.errors import Diagnostic
+    from spirula.spirv.module import Module
+
+    Style = Literal["spirula", "glslc", "glslang"]
+
+STANDARD_STREAM = "-"
+EXIT_INTERRUPTED, EXIT_BROKEN_PIPE = 130, 141  # 128 plus the signal, as a shell reports them
+_DEPFILE_ESCAPES = {ord(" "): "\\ ", ord("\t"): "\\\t", ord("#"): "\\#", ord("$"): "$$", ord(":"): "\\:"}
+
+
+class Request:
+    """How to compile a source. `form` is "preprocessed", or one that `cli.forms.encode` knows."""
+
+    __slots__ = ("form", "language", "options", "strip_dead", "strip_debug", "style", "variable", "warnings")
+
+    def __init__(self, style: Style, options: Options | None = None) -> None:
+        self.style = style
+        self.options = options or Options(
+            target=target_named("vulkan1.0"), dialect="glslc" if style == "glslc" else "glslang"
+        )
+        self.language = "glsl"
+        self.form = "binary"
+        self.variable = ""  # the name of the array in a C header
+        self.strip_dead = False
+        self.strip_debug = False
+        self.warnings: Literal["show", "hide", "refuse"] = "show"
+
+    def define(self, definition: str) -> None:
+        """`NAME=VALUE`, or `NAME` for an empty macro, as in glslc and glslang."""
+        name, _, value = definition.partition("=")
+        self.options.defines[name] = value
+
+
+class Result:
+    """`warnings` are ready to print, and `included` are the files that `#include` read."""
+
+    __slots__ = ("data", "included", "warnings")
+
+    def __init__(self, data: bytes, warnings: list[str], included: list[str]) -> None:
+        self.data = data
+        self.warnings = warnings
+        self.included = included
+
+
+def read_input(path: str, limit: int) -> bytes:
+    """Standard input, if `path` is `-`."""
+    if path != STANDARD_STREAM:
+        return read_bytes(path, limit)
+    data = sys.stdin.buffer.read(limit + 1)
+    if len(data) > limit:
+        raise Error(f"standard input is larger than the limit of {limit >> 20} MiB")
+    return data
+
+
+def read_source(path: str, stdin_name: str = "<stdin>") -> Source:
+    name = stdin_name if path == STANDARD_STREAM else path
+    return Source(name, decode_text(read_input(path, MAX_SOURCE_BYTES), name))
+
+
+def refuse_overwriting(source: str, output: str) -> None:
+    are_files = STANDARD_STREAM not in (source, output) and os.path.isfile(source) and os.path.isfile(output)
+    if are_files and os.path.samefile(source, output):
+        raise Error(f"the output would replace its own input, {source}; choose another with -o")
+
+
+def write_output(path: str, data: bytes) -> None:
+    """To standard output, if `path` is `-`."""
+    if path == STANDARD_STREAM:
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+    else:
+        write_atomically(path, data)
+
+
+def produce(source: Source, request: Request) -> Result:
+    options = request.options
+    options.included, options.missed = [], []
+    if request.form == "preprocessed":
+        if request.language != "glsl":
+            raise Error(f"{source.name} is not GLSL, so it cannot be preprocessed")
+        from spirula.glsl import preprocess
+
+        return Result(preprocess(source, options).encode("utf-8", "surrogateescape"), [], options.included)
+    module = _module_of(source, request)
+    warnings = [] if request.warnings == "hide" else module.warnings
+    if warnings and request.warnings == "refuse":
+        for warning in warnings:
+            warning.severity = "error"
+        raise CompileError(warnings)
+    if request.strip_debug or request.strip_dead:
+        from spirula.spirv import strip
+
+        module = strip.strip_debug(module) if request.strip_debug else module
+        module = strip.strip_dead(module) if request.strip_dead else module
+    if request.form == "binary":
+        data = bytes(module)
+    else:
+        from spirula.cli.forms import encode
+
+        data = encode(module, request.form, request.variable)
+    return Result(data, [render(warning, request.style) for warning in warnings], options.included)
+
+
+def _module_of(source: Source, request: Request) -> Module:
+    if request.language != "spvasm":
+        return compile_source(source, request.language, request.options)
+    from spirula.spirv.text import read_module
+
+    return read_module(source.text.encode("utf-8", "surrogateescape"), source.name)
+
+
+def render(diagnostic: Diagnostic, style: Style) -> str:
+    """The headline is in the form that editors and build tools expect of that command."""
+    if style != "glslang":
+        return diagnostic.render(column=style == "spirula")
+    place = f"{diagnostic.file}:{diagnostic.line}: " if diagnostic.line else ""
+    headline = f"{diagnostic.severity.upper()}: {place}{diagnostic.message}"
+    notes = [render(note, style) for note in diagnostic.notes]
+    return "\n".join(filter(None, [headline, diagnostic.excerpt, *notes]))
+
+
+def make_word(path: str) -> str:
+    """A path as make and ninja read it in a rule."""
+    if "\n" in path:
+        raise Error(f"a dependency file cannot name {path!r}, which holds a line break")
+    drive, rest = os.path.splitdrive(path)
+    return drive + rest.translate(_DEPFILE_ESCAPES)
+
+
+def make_rule(target: str, source: str, result: Result) -> bytes:
+    """`target` is taken as it is."""
+    dependencies = [source] * (source != STANDARD_STREAM) + sorted(result.included)
+    return os.fsencode(" ".join([f"{target}:", *map(make_word, dependencies)]) + "\n")
+
+
+def report(messages: Iterable[str]) -> None:
+    for message in messages:
+        print(message, file=sys.stderr)
+
+
+def run_and_exit(command: Callable[[list[str]], int]) -> NoReturn:
+    """Run a one-shot command without collecting garbage, and leave without tearing Python down."""
+    gc.disable()
+    try:
+        status = command(sys.argv[1:])
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        status = EXIT_INTERRUPTED
+    except BrokenPipeError:
+        status = EXIT_BROKEN_PIPE
+    sys.stderr.flush()
+    os._exit(status)

@@ -1,0 +1,101 @@
+"""`spirula-glslc`: glslc's flags, defaults, exit codes and form of messages. It prints nothing on success."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from spirula import __version__
+from spirula.cli import driver
+from spirula.cli.glslc_flags import COMPUTE, USAGE, Command, Input
+from spirula.compiler import refuse_other_stage
+from spirula.errors import CompileError, Error
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+    from spirula.errors import Source
+
+_STAGE_PRAGMA = r"(?m)^[ \t]*#[ \t]*pragma[ \t]+shader_stage[ \t]*\([ \t]*(\w+)"
+
+
+def check_stage(file: Input, source: Source) -> None:
+    """The stage comes from `-fshader-stage`, else from `#pragma shader_stage`, else from the file's name."""
+    stage = file.stage
+    if not stage and "shader_stage" in source.text and (pragma := re.search(_STAGE_PRAGMA, source.text)):
+        stage = pragma[1]
+    if stage and stage not in COMPUTE:
+        raise Error(f"'{source.name}' is a {stage} shader; Spirula compiles only compute shaders")
+    if not stage and file.language == "glsl" and not source.name.endswith(".comp"):
+        refuse_other_stage(source.name)
+        what = ".glsl file" if source.name.endswith(".glsl") else "file of no known stage"
+        raise Error(f"'{source.name}': {what} encountered but no -fshader-stage specified ahead")
+
+
+def outputs_of(command: Command, file: Input, result: driver.Result) -> list[tuple[str, bytes]]:
+    """Each path that the command writes for one of its inputs, with the content."""
+    driver.refuse_overwriting(file.path, command.output_of(file))
+    if not command.only_rule and "-MD" not in command.switches:
+        return [(command.output_of(file), result.data)]
+    name = command.object_name(file)
+    rule = driver.make_rule(command.rule_target or driver.make_word(name), file.path, result)
+    if command.only_rule:
+        return [(command.output_of(file), rule)]
+    return [(command.output_of(file), result.data), (command.rule_file or f"{name}.d", rule)]
+
+
+def _compile(command: Command, file: Input) -> driver.Result:
+    source = driver.read_source(file.path)
+    check_stage(file, source)
+    request = command.request
+    request.language = file.language
+    if command.only_rule and file.language != "glsl":
+        return driver.Result(b"", [], [])
+    if "--cache" not in command.switches and os.environ.get("SPIRULA_GLSLC_CACHE") != "on":
+        return driver.produce(source, request)
+    from spirula.cli.results import ResultCache
+
+    cache = ResultCache()
+    return cache.find(source, request) or cache.produce(source, request)
+
+
+def _summary(warnings: int, errors: int) -> list[str]:
+    counts = [f"{n} {what}{'s' * (n > 1)}" for n, what in ((warnings, "warning"), (errors, "error")) if n]
+    return [f"{' and '.join(counts)} generated."] if counts else []
+
+
+def run(arguments: list[str]) -> int:
+    try:
+        command = Command(arguments)
+    except Error as error:
+        driver.report([f"spirula-glslc: error: {error}"])
+        return 1
+    if command.only_informs:
+        print(
+            f"spirula-glslc {__version__}\n\nTarget: SPIR-V 1.0" if "--version" in command.switches else USAGE.rstrip()
+        )
+        return 0
+    status = warnings = errors = 0
+    for file in command.inputs:
+        try:
+            result = _compile(command, file)
+            driver.report(result.warnings)
+            warnings += len(result.warnings)
+            for path, data in outputs_of(command, file, result):
+                driver.write_output(path, data)
+        except CompileError as error:
+            shown = [d for d in error.diagnostics if d.severity == "error" or command.request.warnings != "hide"]
+            driver.report(driver.render(diagnostic, "glslc") for diagnostic in shown)
+            warnings += sum(diagnostic.severity == "warning" for diagnostic in shown)
+            errors += sum(diagnostic.severity == "error" for diagnostic in shown)
+            status = 1
+        except Error as error:
+            driver.report([f"spirula-glslc: error: {error}"])
+            status = 1
+    driver.report(_summary(warnings, errors))
+    return status
+
+
+def main() -> NoReturn:
+    driver.run_and_exit(run)
