@@ -1,0 +1,49 @@
+"""The WGSL front end.
+
+    lexer -> parser -> resolve/ -> uniformity -> emit/
+    tokens   syntax    typed tree                SPIR-V
+
+A stage reports all the errors that it finds, and the next one runs only if there were none.
+"""
+
+from __future__ import annotations
+
+from spirula.errors import Error
+from spirula.files import MAX_SOURCE_BYTES
+from spirula.frontend import run_deep
+from spirula.wgsl.emit.program import emit
+from spirula.wgsl.lexer import tokenize
+from spirula.wgsl.parser import Parser
+from spirula.wgsl.problems import Report, TooManyErrors
+from spirula.wgsl.resolve.declarations import resolve
+from spirula.wgsl.uniformity import check_uniformity
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from spirula.errors import Source
+    from spirula.options import Options
+    from spirula.spirv.module import Module
+    from spirula.wgsl.tree import Program
+
+
+def analyze(source: Source, report: Report) -> Program:
+    """All that WebGPU does when it creates a shader module."""
+    try:
+        unit = Parser(tokenize(source), report).unit()
+        report.stop_on_errors()
+        program = resolve(unit, report)
+        report.stop_on_errors()
+        check_uniformity(program, report)
+        report.stop_on_errors()
+    except TooManyErrors:
+        raise report.failure() from None
+    return program
+
+
+def compile(source: Source, options: Options) -> Module:
+    if len(source.text) > MAX_SOURCE_BYTES:
+        raise Error(f"{source.name} is larger than the limit of {MAX_SOURCE_BYTES >> 20} MiB")
+    report = Report()
+    module = run_deep(lambda: emit(analyze(source, report), source, options))
+    module.warnings = report.warnings
+    return module

@@ -1,0 +1,64 @@
+"""Collects the diagnostics of one compile, so that each stage can go on after an error."""
+
+from __future__ import annotations
+
+from spirula.errors import CompileError, Diagnostic
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from spirula.errors import Span
+
+MAX_DIAGNOSTICS = 100
+
+
+def error(at: Span | None, message: str, *notes: Diagnostic) -> CompileError:
+    return CompileError([Diagnostic(at, message, notes=notes)])
+
+
+def note(at: Span, message: str) -> Diagnostic:
+    return Diagnostic(at, message, "note")
+
+
+def already_reported() -> CompileError:
+    """Abandons a construct that depends on a faulty declaration, without a second message."""
+    return CompileError([])
+
+
+class TooManyErrors(Exception):
+    """Passes through every stage's recovery."""
+
+
+class Report:
+    """`with report:` notes the error that ends the block, and carries on after it."""
+
+    __slots__ = ("errors", "failures", "warnings")
+
+    def __init__(self) -> None:
+        self.errors: list[Diagnostic] = []
+        self.warnings: list[Diagnostic] = []
+        self.failures = 0  # also counts what was abandoned in silence
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, failure: BaseException | None, traceback: object) -> bool:
+        if isinstance(failure, CompileError):
+            self.add(failure)
+        return isinstance(failure, CompileError)
+
+    def add(self, failure: CompileError) -> None:
+        self.failures += 1
+        self.errors += failure.diagnostics
+        if len(self.errors) >= MAX_DIAGNOSTICS:
+            raise TooManyErrors
+
+    def warn(self, at: Span, message: str, *notes: Diagnostic) -> None:
+        if len(self.warnings) < MAX_DIAGNOSTICS:
+            self.warnings.append(Diagnostic(at, message, "warning", notes))
+
+    def failure(self) -> CompileError:
+        return CompileError(sorted(self.errors, key=lambda diagnostic: (diagnostic.line, diagnostic.column)))
+
+    def stop_on_errors(self) -> None:
+        if self.errors:
+            raise self.failure()
