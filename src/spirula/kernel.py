@@ -13,6 +13,7 @@ from spirula import compiler
 from spirula.binding.arrays import Array, is_array
 from spirula.binding.binder import Binder, Resources
 from spirula.binding.values import spec_bits, unknown
+from spirula.cpu.options import ELEMENT_LAYOUTS, SUBGROUP_SIZES
 from spirula.errors import Error
 from spirula.spirv import pipeline, reflection
 from spirula.spirv.index import Index
@@ -233,12 +234,14 @@ def check_options(check: bool | Collection[str]) -> frozenset[str] | None:
     return frozenset(words)
 
 
-def _subgroup_size(asked: int | None, demanded: int | None, usual: int) -> int:
-    from spirula.cpu import SUBGROUP_SIZES
-
-    size = asked if asked is not None else demanded or usual
+def require_subgroup_size(size: int) -> None:
     if size not in SUBGROUP_SIZES:
         raise Error(f"the subgroup size must be one of {', '.join(map(str, SUBGROUP_SIZES))}, not {size!r}")
+
+
+def _subgroup_size(asked: int | None, demanded: int | None, usual: int) -> int:
+    size = asked if asked is not None else demanded or usual
+    require_subgroup_size(size)
     if demanded not in (None, size):
         raise Error(f"the entry point has @subgroup_size({demanded}), so it cannot run at size {size}")
     return int(size)
@@ -247,9 +250,9 @@ def _subgroup_size(asked: int | None, demanded: int | None, usual: int) -> int:
 def _cpu_program(shader: Shader, checks: frozenset[str] | None, element_layout: str | None, reverse: bool) -> _Program:
     from spirula import cpu
 
-    if element_layout is not None and element_layout not in cpu.ELEMENT_LAYOUTS:
-        raise unknown("element layout", element_layout, cpu.ELEMENT_LAYOUTS)
-    options = cpu.Options(element_layout=element_layout or next(iter(cpu.ELEMENT_LAYOUTS)), reverse=bool(reverse))
+    if element_layout is not None and element_layout not in ELEMENT_LAYOUTS:
+        raise unknown("element layout", element_layout, ELEMENT_LAYOUTS)
+    options = cpu.Options(element_layout=element_layout or ELEMENT_LAYOUTS[0], reverse=bool(reverse))
     if checks is None:
         return cpu.Program(shader, options)
     from spirula.check import CheckedProgram

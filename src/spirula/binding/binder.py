@@ -11,7 +11,7 @@ import numpy as np
 
 from spirula.binding.arrays import Array, require_plain_memory, view_of
 from spirula.binding.rules import rules_for
-from spirula.binding.values import BlockPacker, unknown
+from spirula.binding.values import BlockPacker, MemberError, unknown
 from spirula.errors import Error
 from spirula.spirv import layout, reflection, types
 from spirula.spirv.reflection import Binding, Slot
@@ -86,6 +86,9 @@ class Binder:
         if push and isinstance(push.type, types.Struct):
             self._packer = BlockPacker(push.type, "push", reflection.members_used(shader, push))
 
+    def binding_at(self, slot: Slot) -> Binding | None:
+        return next((binding for binding in self.bindings if binding.slot == slot), None)
+
     def slot_of(self, key: Any) -> Slot:
         if key in self._slots:
             return self._slots[key]
@@ -122,7 +125,8 @@ class Binder:
                 if self._packer is not None:
                     return self._packer.pack(push or {}, addressed)[: self._push_bytes]
                 if push:
-                    raise Error(f"push: {unknown('member', next(iter(push)), ())}")
+                    name = next(iter(push))
+                    raise MemberError(f"push: {unknown('member', name, ())}", name)
                 push = b""
             else:
                 push = view_of(push, "push, if it is not a dict,").tobytes()

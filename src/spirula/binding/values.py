@@ -140,6 +140,17 @@ class BlockPacker:
         return bytes(writer.data)
 
 
+class MemberError(Error):
+    """An error in the value for one member of a block."""
+
+    def __init__(self, message: str, member: str) -> None:
+        super().__init__(message, member)
+        self.message, self.member = message, member
+
+    def __str__(self) -> str:
+        return self.message
+
+
 class _Writer:
     def __init__(self, size: int, addressed: list[Array]) -> None:
         self.data = bytearray(size)
@@ -151,9 +162,12 @@ class _Writer:
             raise Error(f"{what}: the module has no names for the members; pass bytes")
         for name, value in values.items():
             if name not in indices:
-                raise Error(f"{what}: {unknown('member', name, indices)}")
+                raise MemberError(f"{what}: {unknown('member', name, indices)}", name)
             index = indices[name]
-            self._write(t.members[index].type, at + layout.offset_of(t, index), value, f"{what}.{name}")
+            try:
+                self._write(t.members[index].type, at + layout.offset_of(t, index), value, f"{what}.{name}")
+            except Error as error:
+                raise MemberError(str(error), name) from None
         if missing := [t.members[index].name for index in sorted(needed) if t.members[index].name not in values]:
             raise Error(f"{what}: no value for {', '.join(missing)}")
 

@@ -17,6 +17,7 @@ from spirula.kernel import (
     group_counts,
     is_source,
     open_module,
+    require_subgroup_size,
     specialize,
 )
 from spirula.options import DEFAULT_TARGET
@@ -73,6 +74,9 @@ class Job:
         self.shader_path = entries["shader"].path()
         self.entry = root.get("entry", str)
         self.subgroup_size = root.get("subgroup_size", int)
+        if self.subgroup_size is not None:
+            with entries["subgroup_size"].blamed():
+                require_subgroup_size(self.subgroup_size)
         self.timeout = _positive(root, "timeout")
         self.flops = _positive(root, "flops")
         self.profile = _profile(entries["profile"], entries["profile"].as_(str)) if "profile" in entries else None

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from spirula.binding.values import unknown
+from spirula.binding.values import MemberError, unknown
 from spirula.errors import CompileError, Diagnostic, Error, Source, Span
 from spirula.files import read_text
 
@@ -58,6 +58,8 @@ class Setting:
             yield
         except CompileError:
             raise
+        except MemberError as error:
+            raise self.table().get(error.member, self).error(str(error)) from None
         except Error as error:
             raise self.error(str(error)) from None
 

@@ -105,15 +105,18 @@ class Workload:
         assert parts is not None
         with self._buffers[name].blamed():
             key = (int(parts["set"] or 0), int(parts["binding"])) if parts["binding"] else parts["name"]
-            return self._binder.slot_of(key), int(parts["at"]) if parts["at"] else None
+            slot = self._binder.slot_of(key)
+            if self._binder.binding_at(slot) is None:
+                raise Error(f"buffer {name} is for a binding that the shader does not have")
+        return slot, int(parts["at"]) if parts["at"] else None
 
     def _binding(self, name: str) -> Binding | None:
-        slot = self._places[name][0] if name in self._places else None
-        return next((binding for binding in self._binder.bindings if binding.slot == slot), None)
+        """None for a buffer that is passed by address."""
+        return self._binder.binding_at(self._places[name][0]) if name in self._places else None
 
     def _is_output(self, name: str) -> bool:
         binding = self._binding(name)
-        may_change = binding.written if binding else name not in self._places and self._binder.writes_by_address
+        may_change = binding.written if binding else self._binder.writes_by_address
         return may_change or name in self.expected or "save" in self._buffers[name].table()
 
     def _members(self, block: Setting) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from spirula.cpu.options import SUBGROUP_SIZES
 from spirula.testing.comparison import assert_close
 from spirula.testing.sweeps import Outcome, SweepReport, sweep
 
@@ -16,8 +17,6 @@ __all__ = ["Outcome", "SweepReport", "assert_close", "each_profile", "each_subgr
 def each_subgroup_size(*sizes: int) -> pytest.MarkDecorator:
     """Runs a test once for each of `sizes`, or for all that Spirula has, as its argument `subgroup_size`."""
     import pytest
-
-    from spirula.cpu import SUBGROUP_SIZES
 
     return pytest.mark.parametrize("subgroup_size", sizes or SUBGROUP_SIZES, ids=lambda size: f"subgroup{size}")
 

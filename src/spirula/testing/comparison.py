@@ -104,11 +104,11 @@ def _judge(actual: Array, expected: Array, bounds: tuple[float, float, float]) -
         rounded = wanted.astype(actual.dtype).astype(np.float64)
         both_nan = np.isnan(got) & (np.isnan(wanted) | np.isnan(rounded))
         error[both_nan | (np.isinf(got) & (got == rounded))] = 0.0
-        allowed = np.maximum(atol + rtol * np.abs(wanted), ulps * _spacing(wanted, actual.dtype))
-        right = (got == rounded) & np.isfinite(wanted)
+        near = (got == rounded) | (error / _spacing(wanted, actual.dtype) <= ulps)
     else:
-        allowed, right = np.maximum(atol + rtol * np.abs(wanted), ulps), np.zeros(got.shape, bool)
-    return error, ~(right | (error == 0) | ((error <= allowed) & np.isfinite(error)))
+        near = error <= ulps
+    near |= error <= atol + rtol * np.abs(wanted)
+    return error, (error > 0) & ~(near & np.isfinite(error))
 
 
 def compare(actual: Array, expected: Array, tolerance: Tolerance) -> Comparison:

@@ -14,8 +14,17 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from spirula.binding.arrays import Array
 from spirula.binding.values import unknown
+from spirula.cpu.options import ELEMENT_LAYOUTS, SUBGROUP_SIZES
 from spirula.errors import CheckError, Error, Timeout
-from spirula.kernel import DEFAULT_SUBGROUP_SIZE, Kernel, Path, Refused, check_options, open_module
+from spirula.kernel import (
+    DEFAULT_SUBGROUP_SIZE,
+    Kernel,
+    Path,
+    Refused,
+    check_options,
+    open_module,
+    require_subgroup_size,
+)
 from spirula.spirv import op
 from spirula.spirv.module import Module
 from spirula.tables import table
@@ -78,15 +87,16 @@ def variants_of(
     module: Module, usual: int | None, sizes: Sequence[int] | None, profiles: Iterable[Profile | Path] | None
 ) -> list[Variant]:
     """The `usual` subgroup size comes first. The variants without a size take that of the first to run."""
-    from spirula.cpu import ELEMENT_LAYOUTS, SUBGROUP_SIZES
     from spirula.devices import all_profiles, find_profile
 
     if sizes is not None and not sizes:
         raise Error("a sweep needs at least one subgroup size")
+    for size in sizes or ():
+        require_subgroup_size(size)
     ordered = sorted(sizes or SUBGROUP_SIZES, key=lambda size: size != (usual or DEFAULT_SUBGROUP_SIZE))
     found = [Variant(f"subgroup size {size}", {"subgroup_size": size}, sizes is not None) for size in ordered]
     if any(instruction.opcode == op.TypeCooperativeMatrixKHR for instruction in module.instructions):
-        found += [Variant(f"element layout {name}", {"element_layout": name}) for name in list(ELEMENT_LAYOUTS)[1:]]
+        found += [Variant(f"element layout {name}", {"element_layout": name}) for name in ELEMENT_LAYOUTS[1:]]
     found.append(Variant("reverse order", {"reverse": True}))
     if isinstance(profiles, str):
         profiles = [profiles]
