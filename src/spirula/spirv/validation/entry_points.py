@@ -1,0 +1,220 @@
+"""The module as a whole: its memory model, its call graph, and each entry point's modes, interface and built-ins.
+
+The interface rules of stages other than compute are not checked.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from graphlib import CycleError, TopologicalSorter
+
+from spirula.spirv import op
+from spirula.spirv.enums import (
+    AddressingModel,
+    BuiltIn,
+    Decoration,
+    ExecutionMode,
+    ExecutionModel,
+    MemoryModel,
+    StorageClass,
+)
+from spirula.spirv.grammar import INSTRUCTIONS, KINDS
+from spirula.spirv.index import EntryPoint
+from spirula.spirv.module import Instruction
+from spirula.spirv.validation.context import (
+    Context,
+    Fault,
+    Holds,
+    opcodes,
+    opcodes_in,
+    require,
+    values_of,
+)
+from spirula.spirv.validation.images import IMPLICIT_LOD
+from spirula.spirv.validation.wants import INT32, INT_VECTOR, bits, components
+
+Named = Mapping[int, set[int]]  # the ids from outside it that each function names
+
+_TRIPLE = INT_VECTOR & bits(32) & components(3)
+_BUILT_INS = {
+    value: want
+    for names, want in {
+        "NumWorkgroups WorkgroupId LocalInvocationId GlobalInvocationId": _TRIPLE,
+        "LocalInvocationIndex NumSubgroups SubgroupId SubgroupSize SubgroupLocalInvocationId DeviceIndex": INT32,
+        "WarpsPerSMNV SMCountNV WarpIDNV SMIDNV CoreIDARM CoreCountARM CoreMaxIDARM WarpIDARM WarpMaxIDARM": INT32,
+        "SubgroupEqMask SubgroupGeMask SubgroupGtMask SubgroupLeMask SubgroupLtMask": (
+            INT_VECTOR & bits(32) & components(4)
+        ),
+    }.items()
+    for value in values_of("BuiltIn", names)
+}
+_PER_WIDTH_MODES = values_of(
+    "ExecutionMode",
+    "DenormPreserve DenormFlushToZero SignedZeroInfNanPreserve RoundingModeRTE RoundingModeRTZ FPFastMathDefault",
+)
+_SIZE_MODES = values_of("ExecutionMode", "LocalSize LocalSizeId")
+_WORKGROUP_MODELS = values_of("ExecutionModel", "TaskNV MeshNV TaskEXT MeshEXT")
+_DERIVATIVE_MODES = values_of("ExecutionMode", "DerivativeGroupQuadsKHR DerivativeGroupLinearKHR")
+_COMPUTE_MODES = (_PER_WIDTH_MODES | _DERIVATIVE_MODES) | values_of(
+    "ExecutionMode",
+    "LocalSize LocalSizeId SubgroupUniformControlFlowKHR MaximallyReconvergesKHR QuadDerivativesKHR "
+    "Shader64BitIndexingEXT",
+)
+_FRAGMENT_ONLY = opcodes("Kill TerminateInvocation DemoteToHelperInvocation IsHelperInvocationEXT")
+_DERIVATIVES = opcodes_in("Derivative") | IMPLICIT_LOD | {op.ImageQueryLod}
+_TANGLED = (
+    opcodes_in("Non-Uniform", "Group", "Derivative")
+    | opcodes("ControlBarrier ControlBarrierArriveEXT ControlBarrierWaitEXT")
+    | {code for code, entry in INSTRUCTIONS.by_value.items() if entry.name.startswith("OpCooperativeMatrix")}
+) - {op.CooperativeMatrixLengthKHR}
+_DESCRIPTORS = values_of("StorageClass", "StorageBuffer Uniform UniformConstant")
+_MODE_SETTING = opcodes("MemoryModel EntryPoint ExecutionMode ExecutionModeId")
+_STAGE_INTERFACE = (StorageClass.Input, StorageClass.Output)
+
+
+def check_module(c: Context, named: Named) -> None:
+    preamble = [i for i in c.preamble if i.opcode in _MODE_SETTING]
+    _check_memory_model(c, preamble[0])
+    calls = {function: ids & c.index.functions.keys() for function, ids in named.items()}
+    try:
+        TopologicalSorter(calls).prepare()
+    except CycleError as error:
+        function = error.args[1][0]
+        raise Fault(f"{c.name(function)} is recursive", c.index.functions[function].definition) from None
+    for function in _reach(calls, c.callbacks):
+        _refuse(c, function, _TANGLED, "a matrix instruction's callback cannot work with other invocations")
+    functions, called = {entry.function for entry in c.index.entry_points}, set().union(*calls.values())
+    for i in preamble[1 + len(c.index.entry_points) :]:
+        require(i.operands[0] in functions, "an execution mode must name an entry point", i)
+    names = set()
+    for entry, i in zip(c.index.entry_points, preamble[1:], strict=False):
+        c.current = i
+        require((entry.name, entry.model) not in names, "two entry points of one stage have this name")
+        names.add((entry.name, entry.model))
+        t = c.function_type(entry.function)
+        require(t.element.kind == op.TypeVoid and not t.members, "an entry point takes and returns nothing")
+        require(entry.function not in called, "an entry point cannot be called")
+        reached = _reach(calls, [entry.function])
+        used = sorted({word for function in reached for word in named[function] if word in c.variables})
+        _check_interface(c, entry, used)
+        if entry.model == ExecutionModel.GLCompute:
+            _check_compute(c, entry, reached, used)
+        else:
+            modes = {mode.operands[1] for mode in entry.modes}
+            require(not modes & _SIZE_MODES or entry.model in _WORKGROUP_MODELS, "this stage has no workgroup size")
+            is_fragment = entry.model == ExecutionModel.Fragment
+            require(is_fragment == (ExecutionMode.OriginUpperLeft in modes), "OriginUpperLeft goes with Fragment")
+    for result in c.constants:
+        if c.index.decoration(result, Decoration.BuiltIn) == BuiltIn.WorkgroupSize:
+            c.current = c.index.definitions[result]
+            _TRIPLE.check(c.values[result], "WorkgroupSize")
+
+
+def _check_memory_model(c: Context, i: Instruction) -> None:
+    c.current = i
+    addressing, model = i.operands
+    c.need("a Vulkan module", "Shader")
+    require(addressing in (AddressingModel.Logical, AddressingModel.PhysicalStorageBuffer64), "not Vulkan's addressing")
+    is_vulkan = model == MemoryModel.Vulkan
+    require(is_vulkan or not c.has("VulkanMemoryModel"), "the capability VulkanMemoryModel needs that memory model")
+    require(is_vulkan or not c.has("CooperativeMatrixKHR"), "cooperative matrices need the Vulkan memory model")
+    if addressing == AddressingModel.Logical and c.has("PhysicalStorageBufferAddresses"):
+        for result in c.values:
+            if c.values[result].storage == StorageClass.PhysicalStorageBuffer:
+                raise Fault(
+                    "an address needs the addressing model PhysicalStorageBuffer64", c.index.definitions[result]
+                )
+
+
+def _reach(calls: Named, roots: Iterable[int]) -> list[int]:
+    found = list(roots)
+    seen = set(found)
+    for function in found:
+        found += calls[function] - seen
+        seen |= calls[function]
+    return found
+
+
+def _refuse(c: Context, function: int, codes: frozenset[int], message: str) -> None:
+    for block in c.index.functions[function].blocks.values():
+        for i in block:
+            if i.opcode in codes:
+                raise Fault(message, i)
+
+
+def _check_interface(c: Context, entry: EntryPoint, used: list[int]) -> None:
+    lists_all, listed = c.version >= (1, 4), set(entry.interface)
+    require(not lists_all or len(listed) == len(entry.interface), "the interface lists a variable twice")
+    for word in entry.interface:
+        storage = c.values[word].storage if word in c.variables else StorageClass.Function
+        require(storage != StorageClass.Function, f"{c.name(word)} in the interface is not a global variable")
+        require(
+            lists_all or storage in _STAGE_INTERFACE, "before SPIR-V 1.4, an interface lists inputs and outputs only"
+        )
+    for word in dict.fromkeys([*used, *entry.interface]):
+        storage = c.values[word].storage
+        if word not in listed and (lists_all or storage in _STAGE_INTERFACE):
+            raise Fault(f"the entry point uses {c.name(word)}, which its interface does not list")
+        if storage in _DESCRIPTORS:
+            is_bound = all(c.index.decorated(word, d) for d in (Decoration.DescriptorSet, Decoration.Binding))
+            require(is_bound, f"{c.name(word)} needs a DescriptorSet and a Binding", c.index.definitions[word])
+    pushed = [word for word in listed.union(used) if c.values[word].storage == StorageClass.PushConstant]
+    require(len(pushed) < 2, "an entry point can have one block of push constants only")
+
+
+def _check_compute(c: Context, entry: EntryPoint, reached: list[int], used: list[int]) -> None:
+    declaration, modes = c.current, _check_modes(c, entry)
+    c.current = declaration
+    has_size = any(c.index.decoration(word, Decoration.BuiltIn) == BuiltIn.WorkgroupSize for word in c.constants)
+    require(has_size or modes & _SIZE_MODES, "there is no workgroup size")
+    forbidden = _FRAGMENT_ONLY if modes & _DERIVATIVE_MODES else _FRAGMENT_ONLY | _DERIVATIVES
+    for function in reached:
+        _refuse(c, function, forbidden, "a compute shader cannot use this instruction")
+    shared = [word for word in entry.interface if c.values[word].storage == StorageClass.Workgroup]
+    blocks = [word for word in shared if c.variables[word].holds & Holds.BLOCK]
+    if blocks and c.has("WorkgroupMemoryExplicitLayoutKHR"):
+        require(blocks == shared, "either all shared variables are blocks, or none is")
+        are_aliased = all(c.index.decorated(word, Decoration.Aliased) for word in blocks)
+        require(len(blocks) == 1 or are_aliased, "shared blocks overlap, so each must be decorated Aliased")
+    seen = set()
+    for word in dict.fromkeys([*used, *entry.interface]):
+        storage, built_in = c.values[word].storage, c.index.decoration(word, Decoration.BuiltIn)
+        c.current = c.index.definitions[word]
+        require(storage != StorageClass.Output or word not in used, "a compute shader has no outputs")
+        if built_in is not None:
+            name = KINDS["BuiltIn"].name(built_in)
+            require(built_in in _BUILT_INS, f"a compute shader has no built-in {name}")
+            require(storage == StorageClass.Input, f"{name} must be an Input variable")
+            require(built_in not in seen, f"two variables are the built-in {name}")
+            seen.add(built_in)
+            _BUILT_INS[built_in].check(c.variables[word], name)
+
+
+def _check_modes(c: Context, entry: EntryPoint) -> set[int]:
+    seen: set[tuple[int, int]] = set()
+    for i in entry.modes:
+        c.current = i
+        _, mode, *words = i.operands
+        known = KINDS["ExecutionMode"].by_value[mode]
+        require(mode in _COMPUTE_MODES, f"the execution mode {known.name} is not supported in a compute shader")
+        takes_ids = any(kind == "IdRef" for kind, _ in known.operands)
+        require(takes_ids == (i.opcode == op.ExecutionModeId), "OpExecutionModeId goes with modes that take ids")
+        key = (mode, words[0] if mode in _PER_WIDTH_MODES else 0)
+        require(key not in seen, "the execution mode is declared twice")
+        seen.add(key)
+        if mode == ExecutionMode.LocalSize:
+            require(all(words), "each side of a workgroup must be at least 1")
+        elif mode == ExecutionMode.LocalSizeId:
+            sizes = [c.constant(word, INT32, "each side of a workgroup") for word in words]
+            require(0 not in sizes, "each side of a workgroup must be at least 1")
+        elif mode == ExecutionMode.FPFastMathDefault:
+            require(c.type(words[0]).kind == op.TypeFloat, "the target of FPFastMathDefault must be a float type")
+            c.constant(words[1], INT32, "the fast-math mode")
+    return {mode for mode, _ in seen}
+
+
+def check_inputs(c: Context, variables: Iterable[int]) -> None:
+    """Nothing feeds an input of a compute shader but the built-ins."""
+    for word in variables:
+        if c.values[word].storage == StorageClass.Input and not c.index.decorated(word, Decoration.BuiltIn):
+            raise Fault(f"the input {c.name(word)} is not a built-in", c.index.definitions[word])

@@ -1,0 +1,191 @@
+"""Structured control flow, as section 2.11 of the SPIR-V specification defines it.
+
+Merge blocks and continue targets count as successors of their header. In that graph the header is their immediate
+dominator, so one walk down the dominator tree gives each block its innermost construct. A branch must then either stay
+in its construct or be one of the few ways out of it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from spirula.spirv import op
+from spirula.spirv.index import Function
+from spirula.spirv.module import Instruction
+from spirula.spirv.validation.context import Fault, require
+from spirula.spirv.validation.dominators import Dominators
+from spirula.spirv.validation.structure import Uses
+
+MAX_NESTING = 1023  # a universal limit of the specification
+_MERGES = (op.SelectionMerge, op.LoopMerge)
+_FIRST_TARGET = {op.Branch: 0, op.BranchConditional: 1, op.Switch: 1}
+
+
+@dataclass(eq=False, slots=True)
+class _Construct:
+    """Where a branch may go from inside; each is a label, or 0."""
+
+    depth: int = 0
+    merge: int = 0  # of the innermost selection or switch
+    switch_merge: int = 0  # of the innermost switch within the innermost loop
+    loop: int = 0
+    loop_merge: int = 0
+    continue_target: int = 0
+    in_continue: bool = False  # of the innermost loop
+    under_continue: bool = False  # of any loop
+    continue_of: int = 0  # the loop's header, in a continue construct itself
+    case: int = 0  # the first block, in a case construct itself
+    switch: int = 0  # the switch's header, likewise
+
+
+class Flow:
+    """The branches of one function. `dominators` follows real branches only."""
+
+    def __init__(self, function: Function, uses: Uses) -> None:
+        self._blocks = blocks = function.blocks
+        self.entry = next(iter(blocks))
+        self.successors: dict[int, Sequence[int]] = {}
+        self.predecessors: dict[int, set[int]] = {label: set() for label in blocks}
+        self._merges: dict[int, Instruction] = {}
+        structural: dict[int, Sequence[int]] = {}
+        for label, block in blocks.items():
+            last = block[-1]
+            targets = uses[last][_FIRST_TARGET[last.opcode] :] if last.opcode in _FIRST_TARGET else ()
+            self.successors[label] = structural[label] = targets
+            for target in targets:
+                self._check_target(target, last)
+                self.predecessors[target].add(label)
+            if len(block) > 1 and block[-2].opcode in _MERGES:
+                merge = self._merges[label] = block[-2]
+                for target in uses[merge]:
+                    self._check_target(target, merge)
+                structural[label] = (*targets, *uses[merge])
+        self.dominators = Dominators(self.successors, self.entry)
+        seen: set[int] = set()
+        for label, block in blocks.items():
+            seen.add(label)
+            if self.dominators.parent.get(label, label) not in seen:
+                raise Fault(f"block %{label} comes before its dominator %{self.dominators.parent[label]}", block[-1])
+        if len(blocks) > 1:
+            self._check_structure(Dominators(structural, self.entry))
+
+    def _check_target(self, target: int, instruction: Instruction) -> None:
+        if target not in self._blocks:
+            raise Fault(f"%{target} is not a block of this function", instruction)
+        if target == self.entry:
+            raise Fault("a function's first block cannot be a target", instruction)
+
+    def _check_structure(self, tree: Dominators) -> None:
+        self._check_headers(tree)
+        outer, inner = self._constructs(tree)
+        back_edges: dict[int, int] = {}
+        falls_into: dict[int, dict[int, int]] = {}  # by switch, the case that each case falls into
+        for label in tree.order:
+            here, targets, last = inner[label], self.successors[label], self._blocks[label][-1]
+            if here.under_continue and not targets:
+                raise Fault("every path through a continue construct must reach its back edge", last)
+            plain = set()
+            for target in targets:
+                there = outer[target]
+                if tree.dominates(target, label):
+                    is_single = target == label == here.continue_target
+                    require(is_single or here.continue_of == target, _BAD_BACK_EDGE, last)
+                    require(back_edges.setdefault(target, label) == label, "a loop has one back edge", last)
+                elif there is here:
+                    plain.add(target)
+                elif there.case == target and here.switch == there.switch:
+                    following = falls_into.setdefault(here.switch, {}).setdefault(here.case, target)
+                    require(following == target, "a case can fall into one other case only", last)
+                    plain.add(target)
+                elif not self._is_exit(label, target, here, there):
+                    raise Fault(
+                        f"the branch to %{target} leaves or enters a construct in a way that is not allowed", last
+                    )
+            merge = self._merges.get(label)
+            if (len(plain) > 1 or last.opcode == op.Switch) and (not merge or merge.opcode != op.SelectionMerge):
+                raise Fault("a selection needs an OpSelectionMerge before its branch", last)
+        for header, merge in self._merges.items():
+            if merge.opcode == op.LoopMerge and header in outer:
+                require(header in back_edges, "the loop has no back edge", merge)
+        for header, falls in falls_into.items():
+            self._check_fall_through(header, falls)
+
+    def _check_headers(self, tree: Dominators) -> None:
+        claimed: set[int] = set()
+        for header, merge in self._merges.items():
+            target = merge.operands[0]
+            require(target not in claimed, "the block is already another header's merge block", merge)
+            claimed.add(target)
+            is_loop = merge.opcode == op.LoopMerge
+            require(not is_loop or target != merge.operands[1], "a merge block cannot be the continue target", merge)
+            require(target != header, "a header cannot be its own merge block", merge)
+            if header not in tree.parent:
+                continue
+            require(tree.parent[target] == header, "a header must dominate its merge block", merge)
+            if is_loop:
+                dominated = header in (merge.operands[1], tree.parent[merge.operands[1]])
+                require(dominated, "a loop's header must dominate its continue target", merge)
+
+    def _constructs(self, tree: Dominators) -> tuple[dict[int, _Construct], dict[int, _Construct]]:
+        """The construct in which each block lies, and the one in which its branch does: its own, for a header."""
+        outer = {self.entry: _Construct()}
+        inner: dict[int, _Construct] = {}
+        for label in tree.order:
+            around = outer.get(label)
+            if around is None:
+                around = outer[label] = inner[tree.parent[label]]
+            merge = self._merges.get(label)
+            if merge is None:
+                inner[label] = around
+                continue
+            require(around.depth < MAX_NESTING, f"control flow nests deeper than the limit of {MAX_NESTING}", merge)
+            end = merge.operands[0]
+            outer[end] = around
+            if merge.opcode == op.LoopMerge:
+                again = merge.operands[1]
+                own = _Construct(around.depth + 1, 0, 0, label, end, again, False, around.under_continue)
+                if again != label:
+                    outer[again] = replace(own, in_continue=True, under_continue=True, continue_of=label)
+            else:
+                is_switch = self._blocks[label][-1].opcode == op.Switch
+                own = _Construct(
+                    around.depth + 1,
+                    end,
+                    end if is_switch else around.switch_merge,
+                    around.loop,
+                    around.loop_merge,
+                    around.continue_target,
+                    around.in_continue,
+                    around.under_continue,
+                )
+                for case in self.successors[label] if is_switch else ():
+                    if case != end:
+                        dominated = tree.parent[case] == label != case
+                        require(dominated, "a switch must dominate its cases", self._blocks[label][-1])
+                        outer[case] = replace(own, case=case, switch=label)
+            inner[label] = own
+        return outer, inner
+
+    def _is_exit(self, label: int, target: int, here: _Construct, there: _Construct) -> bool:
+        if target == here.loop_merge:  # from a continue construct, only the block with the back edge may leave
+            return not here.in_continue or here.loop in self.successors[label]
+        if target == here.continue_target:
+            return not here.in_continue
+        return target in (here.merge, here.switch_merge) or (there.case == target and there.switch == label)
+
+    def _check_fall_through(self, header: int, falls: dict[int, int]) -> None:
+        """A case may fall only into the next one in the switch's list, perhaps by way of the default."""
+        switch = self._blocks[header][-1]
+        default, *cases = self.successors[header]
+        require(len(set(falls.values())) == len(falls), "two cases fall into the same case", switch)
+        runs = [case for at, case in enumerate(cases) if cases[at + 1 : at + 2] != [case]]
+        for case, following in pairwise([*runs, 0]):
+            target = falls.get(case)
+            if target == default and default not in runs:
+                target = falls.get(default)
+            require(target in (None, following), "a case can only fall into the case that follows it", switch)
+
+
+_BAD_BACK_EDGE = "only the end of a loop's continue construct can branch backwards, and only to that loop's header"

@@ -1,0 +1,227 @@
+"""The first pass: each instruction's grammar and place, its result id, and the capabilities that its words need.
+
+Every later pass relies on it for the number of operands and for the framing of functions and blocks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from sys import maxsize
+
+from spirula.errors import ValidationError
+from spirula.spirv import op
+from spirula.spirv.grammar import INSTRUCTIONS, KINDS, Entry
+from spirula.spirv.module import Instruction, Module, decode_string
+from spirula.spirv.operands import ID_KINDS, split
+from spirula.spirv.validation.context import Fault, opcodes, opcodes_in, require, values_of
+
+MAX_BOUND = 0x3FFFFF  # the specification's universal limit
+MAX_ENTRY_POINTS = 1024
+
+Uses = dict[Instruction, Sequence[int]]  # the ids among each instruction's operands
+
+TERMINATORS = opcodes("Branch BranchConditional Switch Return ReturnValue Unreachable Kill TerminateInvocation")
+EXTENDED = opcodes("ExtInst ExtInstWithForwardRefsKHR")
+
+_SECTIONS = (
+    ("capabilities", opcodes("Capability")),
+    ("extensions", opcodes("Extension")),
+    ("imports", opcodes("ExtInstImport")),
+    ("memory model", opcodes("MemoryModel")),
+    ("entry points", opcodes("EntryPoint")),
+    ("execution modes", opcodes("ExecutionMode ExecutionModeId")),
+    ("source text", opcodes("String Source SourceContinued SourceExtension")),
+    ("names", opcodes("Name MemberName")),
+    ("processing notes", opcodes("ModuleProcessed")),
+    ("decorations", opcodes_in("Annotation")),
+    (
+        "types, constants and variables",
+        frozenset(
+            code
+            for code, entry in INSTRUCTIONS.by_value.items()
+            if entry.name.startswith(("OpType", "OpConstant", "OpSpecConstant"))
+        ),
+    ),
+)
+_SECTION_OF = {code: at for at, (_, codes) in enumerate(_SECTIONS) for code in codes}
+_DECLARATIONS = len(_SECTIONS) - 1
+_GLOBAL_OR_LOCAL = opcodes("Variable UntypedVariableKHR Undef Line NoLine") | EXTENDED
+_FRAMING = frozenset(_SECTION_OF) | TERMINATORS | opcodes("Function FunctionParameter Label FunctionEnd")
+
+_NOT_IN_VULKAN = values_of(
+    "Capability", "Addresses Linkage Kernel AtomicStorage ImageRect SampledRect UniformDecoration"
+)
+# Some extensions state a SPIR-V version that they need, which the grammar does not record.
+_EXTENSION_VERSIONS = {"SPV_KHR_workgroup_memory_explicit_layout": (1, 4)}
+# A block of built-ins names these whether it uses them or not, and only a use needs their capabilities.
+_FREE_BUILT_INS = values_of("BuiltIn", "PointSize ClipDistance CullDistance")
+
+
+def declared_capabilities(declared: Iterable[int]) -> set[int]:
+    """With those that they imply."""
+    table, found = KINDS["Capability"], set()
+    waiting = list(declared)
+    while waiting:
+        value = waiting.pop()
+        if value not in found and value in table.by_value:
+            found.add(value)
+            waiting += (table.by_name[name].value for name in table.by_value[value].capabilities)
+    return found
+
+
+def _plain_form(entry: Entry) -> tuple[int, int, int]:
+    """The least and most words that need no parsing, being ids and then plain numbers, and how many are ids."""
+    least = sum(not quantifier for _, quantifier in entry.operands)
+    most = ids = 0
+    for kind, quantifier in entry.operands:
+        is_id = kind in ID_KINDS or kind == "PairIdRefIdRef"
+        if not (kind == "LiteralInteger" or (is_id and ids == most)):
+            break
+        most = maxsize if quantifier == "*" else most + 1
+        ids = most if is_id else ids
+    return least, most, ids
+
+
+class Structure:
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.uses: Uses = {}
+        self.capabilities = declared_capabilities(
+            word for i in module.instructions if i.opcode == op.Capability for word in i.operands
+        )
+        self._extensions = {decode_string(i.operands)[0] for i in module.instructions if i.opcode == op.Extension}
+        self._definitions: dict[int, Instruction] = {}
+        self._allowed: set[Entry] = set()
+
+    def check(self) -> None:
+        major, minor = self.module.version
+        require(major == 1 and minor <= 6, f"SPIR-V {major}.{minor} is not supported; 1.0 to 1.6 are")
+        require(self.module.bound <= MAX_BOUND, f"the id bound {self.module.bound} is above the limit of {MAX_BOUND}")
+        self._check_words()
+        self._check_order()
+        for instruction, ids in self.uses.items():
+            if instruction.opcode in _SECTION_OF or instruction.opcode == op.Line:
+                self._check_preamble(instruction, ids)
+
+    def _check_words(self) -> None:
+        forms: dict[int, tuple[bool, bool, int, int, int]] = {}
+        definitions, uses, bound = self._definitions, self.uses, self.module.bound
+        for instruction in self.module.instructions:
+            words, result = instruction.operands, instruction.result
+            try:
+                form = forms.get(instruction.opcode)
+                if form is None:
+                    form = forms[instruction.opcode] = self._form(instruction.opcode)
+                typeless, resultless, least, most, ids = form
+                if typeless != (not instruction.type) or resultless != (not result):
+                    raise Fault("the result or its type is missing, or should not be there")
+                uses[instruction] = words[:ids] if least <= len(words) <= most else self._parse(instruction)
+            except (Fault, ValidationError) as error:
+                raise Fault(str(error), instruction) from None
+            if result:
+                if result in definitions:
+                    raise Fault(f"%{result} is defined twice", instruction)
+                if result >= bound:
+                    raise Fault(f"%{result} is not below the module's id bound of {bound}", instruction)
+                definitions[result] = instruction
+
+    def _form(self, opcode: int) -> tuple[bool, bool, int, int, int]:
+        entry = INSTRUCTIONS.by_value.get(opcode)
+        if entry is None:
+            raise Fault(f"unknown opcode {opcode}")
+        self._allow(entry, entry.name)
+        return not entry.has_type, not entry.has_result, *_plain_form(entry)
+
+    def _parse(self, instruction: Instruction) -> list[int]:
+        words, ids, case_words = instruction.operands, [], 1
+        if instruction.opcode == op.Switch and words:
+            selector = self._definitions.get(words[0])
+            declared = self._definitions.get(selector.type) if selector else None
+            case_words += bool(declared and declared.opcode == op.TypeInt and declared.operands[0] > 32)
+        for name, start, _ in split(instruction, case_words):
+            word = words[start]
+            if name in ID_KINDS:
+                ids.append(word)
+            elif (kind := KINDS[name]).category == "ValueEnum":
+                if name != "BuiltIn" or word not in _FREE_BUILT_INS:
+                    self._allow(kind.by_value[word], name)
+            elif kind.category == "BitEnum":
+                while word:
+                    self._allow(kind.by_value[word & -word], name)
+                    word &= word - 1
+        return ids
+
+    def _allow(self, entry: Entry, kind: str) -> None:
+        """Checks that the module's capabilities, version and extensions enable an instruction or an enumerant."""
+        if entry in self._allowed:
+            return
+        what, version = entry.name if kind == entry.name else f"the {kind} {entry.name}", self.module.version
+        table = KINDS["Capability"].by_name
+        if kind == "Capability":
+            require(not declared_capabilities([entry.value]) & _NOT_IN_VULKAN, f"Vulkan does not allow {what}")
+        elif entry.capabilities and not any(table[name].value in self.capabilities for name in entry.capabilities):
+            raise Fault(f"{what} needs the capability {' or '.join(entry.capabilities)}")
+        if entry.last_version and version > entry.last_version:
+            raise Fault(f"{what} was removed after SPIR-V 1.{entry.last_version[1]}")
+        in_core = entry.version is not None and version >= entry.version
+        # What a capability guards comes with that capability's extension.
+        by_capability = kind != "Capability" and entry.capabilities and (kind == entry.name or entry.version is None)
+        by_capability = by_capability or not (entry.version or entry.extensions)  # by that of its instruction
+        if not (in_core or by_capability or self._extensions.intersection(entry.extensions)):
+            ways = [f"SPIR-V 1.{entry.version[1]}"] if entry.version else []
+            raise Fault(f"{what} needs {' or '.join([*ways, *entry.extensions]) or 'an extension'}")
+        self._allowed.add(entry)
+
+    def _check_order(self) -> None:
+        section, seen_function = 0, False
+        opened: Instruction | None = None  # the function being read
+        in_block = has_blocks = False
+        counts = dict.fromkeys((op.MemoryModel, op.EntryPoint), 0)
+        for instruction in self.module.instructions:
+            code = instruction.opcode
+            if in_block:
+                if code in _FRAMING:
+                    require(code in TERMINATORS, "the block before this needs a branch or a return", instruction)
+                    in_block = False
+            elif code == op.Line or code == op.NoLine:
+                section = _DECLARATIONS
+            elif opened:
+                if code == op.Label:
+                    in_block = has_blocks = True
+                elif code == op.FunctionEnd:
+                    require(has_blocks, "a function needs a body", opened)
+                    opened = None
+                elif code != op.FunctionParameter or has_blocks:
+                    raise Fault("this instruction is outside any block", instruction)
+            elif code == op.Function:
+                opened, has_blocks, seen_function = instruction, False, True
+            elif code in _SECTION_OF or code in _GLOBAL_OR_LOCAL:
+                own = _SECTION_OF.get(code, _DECLARATIONS)
+                if own < section or (seen_function and code not in EXTENDED):
+                    later = "functions" if seen_function else _SECTIONS[section][0]
+                    raise Fault(f"the module's {_SECTIONS[own][0]} must come before its {later}", instruction)
+                section = own
+                if code in counts:
+                    counts[code] += 1
+            else:
+                raise Fault("this instruction is outside any function", instruction)
+        require(not opened, "the function has no OpFunctionEnd", opened)
+        require(counts[op.MemoryModel] == 1, "a module needs exactly one OpMemoryModel")
+        require(counts[op.EntryPoint], "the module has no entry point")
+        require(counts[op.EntryPoint] <= MAX_ENTRY_POINTS, f"more entry points than the limit of {MAX_ENTRY_POINTS}")
+
+    def _check_preamble(self, instruction: Instruction, ids: Sequence[int]) -> None:
+        for word in ids:
+            if word not in self._definitions:
+                raise Fault(f"%{word} is not defined", instruction)
+        match instruction.opcode:
+            case op.Line | op.Source if ids:
+                require(self._definitions[ids[0]].opcode == op.String, "a file's name must be an OpString", instruction)
+            case op.MemberName:
+                struct = self._definitions[ids[0]]
+                is_member = struct.opcode == op.TypeStruct and instruction.operands[1] < len(struct.operands)
+                require(is_member, "there is no such member of a struct", instruction)
+            case op.Extension:
+                name = decode_string(instruction.operands)[0]
+                needed = _EXTENSION_VERSIONS.get(name, (1, 0))
+                require(self.module.version >= needed, f"{name} needs SPIR-V 1.{needed[1]}", instruction)
