@@ -37,6 +37,13 @@ def fit(number: Any, t: Scalar) -> Any:
     raise Unrepresentable(f"the value {number} does not fit in {t}")
 
 
+def narrow(number: Any, t: Scalar) -> Any:
+    """Like `fit`, but a literal or a converted float must not exceed the largest value, even by a rounding error."""
+    if t.kind == "float" and abs(number) > t.format.largest:
+        raise Unrepresentable(f"the value {number} does not fit in {t}")
+    return fit(number, t)
+
+
 def zero(t: Type) -> Value:
     if isinstance(t, types.Struct):
         return tuple(zero(member.type) for member in t.members)
@@ -65,7 +72,7 @@ def convert(value: Any, source: Type, target: Type) -> Any:
         return int(_clamp(value, *integer_range(source, target)))
     if target.is_integer and source is types.ABSTRACT_INT and not target.lowest <= value <= target.highest:
         raise Unrepresentable(f"the value {value} does not fit in {target}")
-    return fit(value, target)
+    return narrow(value, target)
 
 
 def construct(t: Type, arguments: Sequence[Any]) -> Value:
@@ -101,6 +108,10 @@ def bitcast(value: Value, source: Type, target: Type) -> Value:
 
 def _clamp(value: Any, low: Any, high: Any) -> Any:
     return min(max(value, low), high)
+
+
+def _negate(t: Scalar, x: Any) -> Any:
+    return x if t.kind == "signed" and x == t.lowest else -x
 
 
 def _divide(t: Scalar, a: Any, b: Any) -> Any:
@@ -153,7 +164,6 @@ _COMPONENTWISE: dict[str, Callable[..., Any]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
-    "neg": operator.neg,
     "==": operator.eq,
     "!=": operator.ne,
     "<": operator.lt,
@@ -168,7 +178,6 @@ _COMPONENTWISE: dict[str, Callable[..., Any]] = {
     "~": operator.invert,
     "!": operator.not_,
     ">>": operator.rshift,
-    "abs": abs,
     "min": min,
     "max": max,
     "clamp": _clamp,
@@ -186,7 +195,7 @@ _COMPONENTWISE: dict[str, Callable[..., Any]] = {
     "pow": _power,
     "fma": lambda a, b, c: a * b + c,
     "mix": lambda a, b, share: a * (1 - share) + b * share,
-    "quantizeToF16": lambda x: fit(x, F16),
+    "quantizeToF16": lambda x: narrow(x, F16),
     "countOneBits": lambda x: to_bits(x, U32).bit_count(),
     "countLeadingZeros": lambda x: 32 - to_bits(x, U32).bit_length(),
     "countTrailingZeros": lambda x: _trailing_bit(x | 1 << 32),
@@ -204,7 +213,14 @@ _COMPONENTWISE |= {
     for name in names
 }
 # These take the element type first.
-_TYPED: dict[str, Callable[..., Any]] = {"/": _divide, "%": _remainder, "<<": _shift_left, "extractBits": _extract_bits}
+_TYPED: dict[str, Callable[..., Any]] = {
+    "neg": _negate,
+    "abs": lambda t, x: abs(x) if t.kind == "float" else max(x, _negate(t, x)) if t.kind == "signed" else x,
+    "/": _divide,
+    "%": _remainder,
+    "<<": _shift_left,
+    "extractBits": _extract_bits,
+}
 
 
 def _each(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
@@ -284,7 +300,7 @@ _WHOLE: dict[str, Callable[..., Any]] = {
     "pack4x8unorm": lambda t, v: _pack_normalized(v, False),
     "pack2x16snorm": lambda t, v: _pack_normalized(v, True),
     "pack2x16unorm": lambda t, v: _pack_normalized(v, False),
-    "pack2x16float": lambda t, v: _join([to_bits(fit(x, F16), F16) for x in v], 16),
+    "pack2x16float": lambda t, v: _join([to_bits(narrow(x, F16), F16) for x in v], 16),
     "pack4xI8": lambda t, v: _join(v, 8),
     "pack4xU8": lambda t, v: _join(v, 8),
     "pack4xI8Clamp": lambda t, v: _join([_clamp(x, -128, 127) for x in v], 8),
@@ -304,10 +320,10 @@ def is_linear_product(name: str, parameters: Sequence[Type]) -> bool:
     return name == "*" and min(t.depth for t in parameters) > 0 and max(t.depth for t in parameters) == 2
 
 
-def _fit_all(value: Any, t: Type) -> Any:
+def fit_all(value: Any, t: Type) -> Any:
     if isinstance(t, Scalar):
         return fit(value, t)
-    return tuple(_fit_all(part, types.part_type(t, at)) for at, part in enumerate(value))
+    return tuple(fit_all(part, types.part_type(t, at)) for at, part in enumerate(value))
 
 
 def apply(name: str, parameters: Sequence[Type], result: Type, arguments: Sequence[Value]) -> Value:
@@ -325,7 +341,7 @@ def apply(name: str, parameters: Sequence[Type], result: Type, arguments: Sequen
     except (ValueError, ArithmeticError):
         listed = ", ".join(map(str, arguments))
         raise Unrepresentable(f"{name}({listed}) has no finite value") from None
-    value: Value = _fit_all(exact, result)
+    value: Value = fit_all(exact, result)
     return value
 
 

@@ -310,9 +310,8 @@ class _Graph:
                 operands if on_matrices else [operands[_UNIFORM_ARGUMENT[name]]] if name in _UNIFORM_ARGUMENT else []
             )
             self._requirements += [Requirement(operand, call, True) for operand in uniform]
-        if self._in_subgroup and name in _SAME_IN_SUBGROUP:
-            return flow
-        if name in _VARYING or (name == "textureLoad" and call.operands[0].type.name.endswith("read_write>")):
+        varies = name in _VARYING and not (self._in_subgroup and name in _SAME_IN_SUBGROUP)
+        if varies or (name == "textureLoad" and call.operands[0].type.name.endswith("read_write>")):
             return Node((), call.at, f"the result of {name} may differ between invocations", True)
         return Node([flow, *operands])
 
@@ -337,11 +336,11 @@ class _Graph:
 
 def _report(report: Report, requirement: Requirement, trail: list[Diagnostic], scope: str) -> None:
     call = requirement.call
-    name = "a subgroup matrix constructor" if call.name == "construct" else call.name
+    name = "making a subgroup matrix" if call.name == "construct" else call.name
     if requirement.of_argument:
         message = f"{name} needs an argument that is uniform: the same in all invocations of the {scope}"
     else:
-        message = f"{name} must be called in uniform control flow: by all invocations of the {scope} together"
+        message = f"{name} needs uniform control flow: all invocations of the {scope} must get here together"
     notes = [
         *(note(outer.at, f"reached through this call of '{outer.function.name}'") for outer in requirement.calls),
         *trail,

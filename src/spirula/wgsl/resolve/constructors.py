@@ -5,7 +5,7 @@ from __future__ import annotations
 from spirula.wgsl import evaluate, tree, types
 from spirula.wgsl.problems import error
 from spirula.wgsl.resolve import predeclared, values
-from spirula.wgsl.resolve.subgroup_matrices import filled_matrix
+from spirula.wgsl.resolve.subgroup_matrices import filled_matrix, zeroed
 from spirula.wgsl.tree import Constant, Expression
 
 TYPE_CHECKING = False
@@ -63,10 +63,10 @@ def _is_conversion(source: Type, target: Type) -> bool:
 def construct(context: Context, at: Span, t: Type, arguments: Sequence[Expression]) -> Expression:
     if not t.constructible:
         raise error(at, f"{t} cannot be constructed")
+    if not arguments and t.traits & types.HOLDS_SUBGROUP_MATRIX:
+        return zeroed(context, at, t)
     if isinstance(t, types.SubgroupMatrix):
         return filled_matrix(context, at, t, arguments)
-    if not arguments and t.traits & types.HOLDS_SUBGROUP_MATRIX:
-        return tree.Operation(at, t, "construct", (), tree.RUNTIME)
     if not arguments:
         return values.folded(context, at, t, lambda: evaluate.zero(t))
     if len(arguments) == 1 and _is_conversion(arguments[0].type, t):
@@ -95,8 +95,10 @@ def bitcast(context: Context, at: Span, t: Type, arguments: Sequence[Expression]
         raise error(at, "bitcast takes one argument")
     value = arguments[0]
     unsigned = _has_bits(t) and types.scalar_of(t) is types.U32 and types.converts(value.type, t)
-    if unsigned and isinstance(value, Constant) and min(evaluate.flatten(value.value)) >= 0:
-        return values.converted(context, value, t)  # an abstract integer that is too large for an i32 has bits too
+    if unsigned and isinstance(value, Constant):
+        numbers = evaluate.flatten(value.value)
+        if min(numbers) >= types.I32.lowest and max(numbers) <= types.U32.highest:  # an i32's bits, or a u32's
+            value = Constant(value.at, t, evaluate.fit_all(value.value, t))
     source = values.concretized(context, value)
     if not _has_bits(t) or not _has_bits(source.type) or source.type.size != t.size:
         raise error(at, f"cannot bitcast {source.type} to {t}: both must be numbers or vectors, of the same size")

@@ -233,7 +233,7 @@ def _float(context: Context, at: Token) -> Constant:
     digits = text[:-1] if suffixed else text
     try:
         exact = float.fromhex(digits) if hexadecimal else float(digits)
-        rounded = evaluate.fit(exact, t)
+        rounded = evaluate.narrow(exact, t)
     except (evaluate.Unrepresentable, OverflowError, ValueError):
         raise error(at, f"this literal does not fit in {t}") from None
     if hexadecimal and rounded != exact:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from spirula.wgsl import tree, types
 from spirula.wgsl.problems import error
-from spirula.wgsl.resolve import attributes, expressions, predeclared, values
+from spirula.wgsl.resolve import attributes, expressions, predeclared, subgroup_matrices, values
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -76,6 +76,8 @@ def variable(context: Context, node: syntax.Value) -> tree.Symbol:
         raise error(node.at, f"a variable in the {space} address space cannot have an initializer")
     if initializer and space == "private" and initializer.stage == tree.RUNTIME:
         raise error(initializer.at, "a module-scope initializer must be a constant or override expression")
+    if not initializer and t.traits & types.HOLDS_SUBGROUP_MATRIX:
+        initializer = subgroup_matrices.zeroed(context, node.at, t)
     symbol = tree.Symbol(node.at.text, node.at, "var", types.Reference(space, t, access), initializer)
     slot = ("group", "binding") if space in ("uniform", "storage", "handle") else ()
     found = attributes.checked(node.attributes, slot, f"a variable in the {space} address space")

@@ -147,10 +147,14 @@ class Body:
     def _target(self, node: syntax.Expression) -> tuple[Expression, Sequence[int]]:
         """The reference on the left of an assignment, and the components that a swizzle picks from it."""
         target, components = expressions.expression(self._context, node), []
-        if isinstance(target, tree.Swizzle) and isinstance(target.operands[0], tree.Load):
-            components, target = list(target.components), target.operands[0].operands[0]
+        swizzle, *index = target.operands if isinstance(target, tree.Access) else [target]
+        if isinstance(swizzle, tree.Swizzle) and isinstance(swizzle.operands[0], tree.Load):
+            components, target = list(swizzle.components), swizzle.operands[0].operands[0]
             if len(set(components)) < len(components):
                 raise error(node.at, "a swizzle that is assigned to must not repeat a component")
+            if index:  # v.zyx[i] is v[vec3(2, 1, 0)[i]]
+                order = tree.Constant(node.at, types.Vector(types.U32, len(components)), tuple(components))
+                components, target = [], values.access(node.at, target, values.access(node.at, order, index[0]))
         t = target.type
         if isinstance(t, types.Pointer):
             raise error(node.at, "cannot assign to a pointer; use '*' to assign to what it points to")

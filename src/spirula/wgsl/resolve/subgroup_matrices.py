@@ -40,11 +40,16 @@ def _collective(context: Context, at: Span, t: Type, name: str, operands: Sequen
     return values.collective(context, values.effect(at, t, name, operands), "subgroup_matrix_uniformity")
 
 
+def zeroed(context: Context, at: Span, t: Type) -> Expression:
+    """The zero value of a type that is or holds a subgroup matrix. It too is made by the whole subgroup."""
+    return _collective(context, at, t, "construct", ())
+
+
 def filled_matrix(context: Context, at: Span, t: SubgroupMatrix, arguments: Sequence[Expression]) -> Expression:
     if len(arguments) > 1:
         raise error(at, "a subgroup matrix is constructed from one scalar, or from nothing")
-    operands = [values.coerced(context, argument, t.scalar, f"the value that fills {t}") for argument in arguments]
-    return _collective(context, at, t, "construct", operands)
+    value = values.coerced(context, arguments[0], t.scalar, f"the value that fills {t}")
+    return _collective(context, at, t, "construct", (value,))
 
 
 def _matrix(at: Span, t: Argument, what: str, use: str = "") -> SubgroupMatrix:
@@ -109,7 +114,8 @@ def _transfer(context: Context, at: Token, template: Sequence[Argument], argumen
     array = _array(pointer, storing)
     offset = values.integer(context, arguments[1], "the offset")
     stride = values.integer(context, arguments[-1], "the stride")
-    if len(template) + storing == 2:
+    newer = len(template) + storing == 2
+    if newer:
         column_major = predeclared.enumerant(at, template[-1], predeclared.MAJORNESS, "a layout") == "col_major"
         unit = array.stride
         if unit < t.element.size:
@@ -121,24 +127,27 @@ def _transfer(context: Context, at: Token, template: Sequence[Argument], argumen
         column_major, unit = bool(flag.value), t.element.size
         if array.element != t.scalar:
             raise error(pointer.at, f"a matrix of {t.element} needs an array of {t.scalar}, not of {array.element}")
-    if context.evaluating:
-        _check_extent(t, array, column_major, unit, offset, stride)
+    if (values.known_integer(offset) or 0) < 0:
+        raise error(offset.at, "the offset must not be negative")
+    if objection := _extent_objection(t, array, column_major, unit, offset, stride):
+        if newer:
+            raise error(*objection)
+        context.report.warn(*objection)  # the older form leaves this undefined
     (context.note_write if storing else context.note_read)(pointer)
     layout = Constant(at, types.BOOL, column_major), Constant(at, types.U32, unit)
     return _collective(context, at, types.VOID if storing else t, at.text, (pointer, offset, *stored, stride, *layout))
 
 
-def _check_extent(
+def _extent_objection(
     t: SubgroupMatrix, array: types.Array, column_major: bool, unit: int, offset: Expression, stride: Expression
-) -> None:
+) -> tuple[Span, str] | None:
     lines, length = (t.columns, t.rows) if column_major else (t.rows, t.columns)
     line_bytes = length * t.element.size
     least = -(-line_bytes // unit)
     start, step = values.known_integer(offset), values.known_integer(stride)
-    if start is not None and start < 0:
-        raise error(offset.at, "the offset must not be negative")
     if step is not None and step < least:
-        raise error(stride.at, f"the stride must be at least {least}, one {'column' if column_major else 'row'}")
+        return stride.at, f"the stride must be at least {least}, one {'column' if column_major else 'row'}"
     end = ((start or 0) + (step or least) * (lines - 1)) * unit + line_bytes
     if array.count and end > array.size:
-        raise error(offset.at, f"the matrix ends at byte {end}, but {array} has only {array.size}")
+        return offset.at, f"the matrix ends at byte {end}, but {array} has only {array.size}"
+    return None
