@@ -1,7 +1,7 @@
 """Checks a module against the rules of SPIR-V, of Vulkan and of the ML extensions.
 
 `structure` checks the grammar and the framing, so that an `Index` can be built. `instructions` then walks the
-declarations and the functions, with one family of rules to a module; `decorations`, `layouts` and `entry_points` look at
+declarations and the functions, with one family of rules to a file; `decorations`, `layouts` and `entry_points` look at
 the whole. The first broken rule ends the check.
 """
 
@@ -10,7 +10,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from spirula.errors import ValidationError
-from spirula.spirv.grammar import INSTRUCTIONS
 from spirula.spirv.index import Index
 from spirula.spirv.lines import source_lines
 from spirula.spirv.module import Instruction, Module
