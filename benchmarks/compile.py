@@ -8,6 +8,7 @@ A cold build starts with an empty cache and pays for filling it.
 """
 
 import argparse
+import compileall
 import os
 import shlex
 import shutil
@@ -18,6 +19,7 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
+import spirula
 from spirula.cli.driver import read_source
 from spirula.cli.variants import command_lines, words_of
 
@@ -112,6 +114,7 @@ def main() -> None:
         commands = [["-O", "--target-env=vulkan1.3", str(path)] for path in sorted(EXAMPLES.rglob("*.comp"))]
     if not commands or args.every < 1:
         parser.error("there is no command to time")
+    compileall.compile_dir(spirula.__path__[0], quiet=2)  # as pip does for all but an editable install
     with tempfile.TemporaryDirectory() as folder:
         compare(commands[:: args.every], glslc, Path(folder))
         scale(glslc, Path(folder), args.functions)

@@ -44,7 +44,7 @@ class Reader(ABC):
         return CompileError([Diagnostic(at or self.here(), message)])
 
     def found(self) -> str:
-        shown = self.token.replace(BLANK, "")[:60].encode("unicode_escape").decode()
+        shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in self.token.replace(BLANK, "")[:60])
         return shown or "the end of the text"
 
     def unknown(self, what: str, name: str, known: Iterable[str]) -> CompileError:
