@@ -1,0 +1,1 @@
+"""What the emitter needs to know about a translated program. Each module is one pass."""

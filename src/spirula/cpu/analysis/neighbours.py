@@ -1,0 +1,84 @@
+"""Groups the loads, and the stores, that differ only by a small constant offset, so that each group is one access.
+
+A group of loads happens at its first member and a group of stores at its last. Nothing that may touch the same memory
+lies between the members.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from spirula.cpu.ir.memory import Access, Memory
+from spirula.cpu.ir.nodes import PURE, Construct, Effect, Node, Statement, walk
+
+_MAX_GAP = 12
+_MAX_SPAN = 256
+
+
+@dataclass(eq=False, slots=True)
+class Group:
+    """Its members, each `size` bytes, lie between the offsets `start` and `end`. Stores fill that span."""
+
+    members: list[Node]
+    size: int
+    start: int
+    end: int
+
+    @property
+    def access(self) -> Access:
+        access: Access = self.members[0].detail
+        return access
+
+    @property
+    def span(self) -> int:
+        return self.end - self.start
+
+    @property
+    def leader(self) -> Node:
+        return self.members[0 if self.members[0].op == "load" else -1]
+
+    def take(self, node: Node) -> bool:
+        start = node.detail.offset
+        end = start + self.size
+        gap = max(start - self.end, self.start - end)
+        if (gap > _MAX_GAP if node.op == "load" else gap != 0) or max(end, self.end) - min(
+            start, self.start
+        ) > _MAX_SPAN:
+            return False
+        self.members.append(node)
+        self.start, self.end = min(start, self.start), max(end, self.end)
+        return True
+
+
+def alone(node: Node) -> Group:
+    size = (node if node.op in ("load", "atomic") else node.args[-1]).bits // 8
+    return Group([node], size, node.detail.offset, node.detail.offset + size)
+
+
+def group_neighbours(body: list[Statement]) -> dict[Node, Group]:
+    groups: dict[Node, Group] = {}
+    for statements in (body, *(s.body for s in walk(body) if isinstance(s, Construct))):
+        _group_list(statements, groups)
+    return groups
+
+
+def _group_list(statements: list[Statement], groups: dict[Node, Group]) -> None:
+    loads: dict[Memory, dict[object, list[Group]]] = {}
+    stores: dict[Memory, dict[object, list[Group]]] = {}
+    for s in statements:
+        if not isinstance(s, Node) or s.op not in ("load", "store"):
+            if not isinstance(s, Node) or s.traits is not PURE:
+                stores.clear()
+            if not isinstance(s, Node) or s.traits.effect is Effect.WRITES:
+                loads.clear()
+            continue
+        access, group = s.detail, alone(s)
+        key = (group.size, *s.args[: 1 + len(access.strides)], access.strides)
+        own = loads if s.op == "load" else stores
+        candidates = own.get(access.memory, {}).get(key, [])
+        group = groups[s] = next((other for other in reversed(candidates[-8:]) if other.take(s)), group)
+        for table in (stores,) if s.op == "load" else (loads, stores):
+            for memory in [memory for memory in table if memory.may_alias(access.memory)]:
+                del table[memory]
+        if s.op == "store" or len(group.members) == 1:
+            own.setdefault(access.memory, {}).setdefault(key, []).append(group)

@@ -1,0 +1,86 @@
+"""The address of a group of accesses: for one lane, for all, or as windows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from spirula.cpu.analysis.lanes import Lanes
+from spirula.cpu.analysis.neighbours import Group
+from spirula.cpu.emit import windows
+from spirula.cpu.emit.emitter import Emitter
+from spirula.cpu.emit.llvm import Value
+from spirula.cpu.emit.windows import Plan
+from spirula.cpu.ir.integers import non_negative
+
+
+class Address:
+    """Offsets are in bytes, to the group's first. `proven` means that no lane, active or not, can be out of bounds."""
+
+    def __init__(self, e: Emitter, group: Group) -> None:
+        access, node = group.access, group.members[0]
+        self._e = e
+        self._start = group.start
+        self._terms = access.terms(node)
+        self.span = group.span
+        self.bounds = e.bounds(access.memory, node if node.op == "matrix.put" else node.args[0])
+        self.uniform = all(e.lanes[index].uniform for index, _ in self._terms)
+        low = group.start + sum(index.low * stride for index, stride in self._terms)
+        high = group.end + sum(index.high * stride for index, stride in self._terms)
+        signs = all(non_negative(index) for index, _ in self._terms)
+        self.proven = signs and low >= 0 and high <= (access.memory.size or 0)
+
+    def _sum(self, indices: list[Value]) -> Value:
+        scaled = [
+            index.resize(64, signed=True) * stride for index, (_, stride) in zip(indices, self._terms, strict=True)
+        ]
+        return reduce(
+            Value.__add__, sorted(scaled, key=lambda value: value.lanes), self._e.f.constant("i64", self._start)
+        )
+
+    def of_lane(self, lane: int) -> Value:
+        return self._sum([self._e.lane(index, lane) for index, _ in self._terms])
+
+    def of_all(self) -> Value:
+        return self._sum([self._e.value(index) for index, _ in self._terms]).spread(self._e.width)
+
+    def window_offsets(self, plan: Plan) -> list[Value]:
+        firsts = {lane: self.of_lane(lane) for lane in dict.fromkeys(window.lane for window in plan.windows)}
+        return [firsts[window.lane] + window.start for window in plan.windows]
+
+    def all_inside(self, plan: Plan, offsets: list[Value]) -> Value:
+        tests = [
+            self.bounds.inside(offset, window.length) for offset, window in zip(offsets, plan.windows, strict=True)
+        ]
+        return reduce(Value.__and__, tests)
+
+    def _plan(self, lanes: Lanes, max_gap: int, distinct: bool) -> Plan | None:
+        terms = tuple((lanes[index], index.bits, stride) for index, stride in self._terms)
+        return windows.plan(terms, self._e.width, self.span, max_gap, distinct)
+
+    def access(
+        self, by_windows: Callable[[Plan], Any], by_lanes: Callable[[], Any], max_gap: int, distinct: bool
+    ) -> Any:
+        """Use windows if the indices are known to form them, or are likely to and turn out so. Else go lane by lane."""
+        e = self._e
+        if plan := self._plan(e.lanes, max_gap, distinct):
+            return by_windows(plan)
+        likely = self._plan(e.guesses, max_gap, distinct)
+        if likely is None or len(likely.windows) > 2:
+            return by_lanes()
+        firsts = [likely.windows[window].lane for window, _ in likely.places]
+        agree = e.f.constant("i1", 1)
+        for index, _ in self._terms:
+            if not e.lanes[index].uniform:
+                pattern, actual = e.guesses[index].pattern, e.vector(index)
+                distances = [value - pattern[first] for value, first in zip(pattern, firsts, strict=True)]
+                agree &= actual.eq(actual.shuffled(firsts) + e.f.constants(index.kind, distances))
+
+        def by_likely_windows() -> Any:
+            proven, self.proven = self.proven, False  # a window may span where an inactive lane is not
+            result = by_windows(likely)
+            self.proven = proven
+            return result
+
+        return e.f.either((agree | ~e.mask if e.mask else agree).all(), by_likely_windows, by_lanes)

@@ -1,0 +1,212 @@
+"""The state of emitting one subgroup's function: how each node is held, the mask, and where memories are.
+
+A uniform node is a scalar. An integer whose lanes form a few classes is also kept as one scalar for each class, from
+which addresses are made, and if there is just one class its vector is rebuilt wherever it is wanted. Whichever form
+is never used is dropped before LLVM sees it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TypeVar
+
+from spirula.cpu import context
+from spirula.cpu.analysis import shapes
+from spirula.cpu.analysis.lanes import Lanes
+from spirula.cpu.analysis.neighbours import group_neighbours
+from spirula.cpu.analysis.slots import assign_slots
+from spirula.cpu.emit import scalars
+from spirula.cpu.emit.bounds import Bounds
+from spirula.cpu.emit.finish import EPOCH
+from spirula.cpu.emit.llvm import Function, Value
+from spirula.cpu.ir.memory import Memory, Space
+from spirula.cpu.ir.nodes import PURE, Node, Tile
+from spirula.cpu.translate.state import Translator
+from spirula.spirv.layout import round_up
+
+PARAMETERS = ("ptr", *["ptr noalias align 64"] * 4, *["i32"] * 5)
+MAX_CLASSES = 8
+FINISHED = 0  # what a subgroup returns at its end; otherwise it returns where to resume
+
+Lowering = Callable[["Emitter", Node], "Value | None"]
+LOWERINGS: dict[str, Lowering] = {}
+_L = TypeVar("_L", bound=Lowering)
+
+
+def lowers(*ops: str) -> Callable[[_L], _L]:
+    def register(lowering: _L) -> _L:
+        LOWERINGS.update(dict.fromkeys(ops, lowering))
+        return lowering
+
+    return register
+
+
+def descriptor_key(memory: Memory) -> tuple[int, int, bool, int]:
+    return (*memory.slot, memory.arrayed, memory.rank)
+
+
+class Emitter:
+    """`mask` is None while all lanes are known to be active, and `some_active` says that at least one is.
+
+    `common` is the workgroup's memory for matrices, and `private` the subgroup's for matrices and arrays.
+    """
+
+    def __init__(self, f: Function, t: Translator, lanes: Lanes, layout: context.Layout) -> None:
+        self.f = f
+        self.t = t
+        self.lanes = lanes
+        self.width = lanes.count
+        self.layout = layout
+        self.context, self.shared, self.common, self.private, self.frame, *ids = f.parameters
+        *self.group, self.subgroup, self.resume = ids
+        self.groups = group_neighbours(t.graph.body)
+        self.mask: Value | None = None
+        self.some_active = True
+        self.resume_points = 0
+        self.matrix_bytes = {False: t.used_bytes[Space.PRIVATE], True: 0}  # by `Tile.shared`
+        self._numbers = assign_slots(t.graph.body) if t.has_matrices else {}
+        self._slots: dict[tuple[Tile, object], int] = {}
+        self._whole: dict[Node, Value] = {}
+        self._heads: dict[Node, dict[int, Value]] = {}
+
+    @cached_property
+    def guesses(self) -> Lanes:
+        return Lanes(self.t.graph.body, self.width, shapes.guessed)
+
+    def is_scalar(self, node: Node) -> bool:
+        """Whether the value of lane 0 is all that needs keeping."""
+        return not any(self.lanes[node].classes)
+
+    def held(self, node: Node, lanes: int) -> Value:
+        """The node as it is kept in a cell of that many lanes."""
+        return self.lane(node, 0) if lanes == 1 else self.vector(node)
+
+    def define(self, node: Node, value: Value) -> None:
+        """`value` is the node's vector, or its lane 0 if it `is_scalar`."""
+        if self.is_scalar(node):
+            self._heads[node] = {0: value.lane(0)}
+        else:
+            self._whole[node] = value.spread(self.width)
+
+    def value(self, node: Node) -> Value:
+        """A scalar if the node is uniform, and otherwise its vector."""
+        return self.lane(node, 0) if self.lanes[node].uniform else self.vector(node)
+
+    def vector(self, node: Node) -> Value:
+        shape = self.lanes[node]
+        if node in self._whole:
+            return self._whole[node]
+        if shape.uniform:
+            return self.lane(node, 0).spread(self.width)
+        if shape.known:
+            return self.f.constants(node.kind, shape.pattern)
+        return self.lane(node, 0) + self.f.constants(node.kind, [value - shape.pattern[0] for value in shape.pattern])
+
+    def lane(self, node: Node, lane: int) -> Value:
+        shape = self.lanes[node]
+        if shape.known:
+            return self.f.constant(node.kind, shape.pattern[lane])
+        if node not in self._heads:
+            return self._whole[node].lane(lane) if node in self._whole else self._input(node)
+        head, distance = self._heads[node][shape.classes[lane]], shape.distance(lane, node.bits)
+        return head + distance if distance else head
+
+    def _input(self, node: Node) -> Value:
+        match node.op:
+            case "group":
+                return self.group[int(node.detail)]
+            case "groups":
+                return self.context.word(context.GROUPS + node.detail).resize(32)
+            case "subgroup":
+                return self.subgroup
+            case _:  # a constant, or what was never defined
+                return self.f.constant(node.kind, node.constant or 0)
+
+    def emit(self, node: Node) -> None:
+        if node.op in LOWERINGS:
+            value = LOWERINGS[node.op](self, node)
+            if value is not None:
+                self.define(node, value)
+            return
+        assert node.traits is PURE, node.op
+        shape = self.lanes[node]
+        if shape.known:
+            return
+        firsts = set(shape.classes)
+        if len(firsts) == 1 or (len(firsts) <= MAX_CLASSES and not shape.varying and node.kind != "i1"):
+            self._heads[node] = {
+                lane: scalars.compute(node, [self.lane(arg, lane) for arg in node.args]) for lane in sorted(firsts)
+            }
+        if len(firsts) > 1:
+            self._whole[node] = scalars.compute(node, [self.value(arg) for arg in node.args]).spread(self.width)
+
+    def active(self) -> Value:
+        return self.mask or self.f.constant("i1", 1).spread(self.width)
+
+    def active_bits(self) -> Value:
+        return self.active().regrouped(f"i{self.width}")
+
+    def descriptor(self, memory: Memory, selector: Node) -> Value:
+        """A pointer to the words of a descriptor."""
+        word = self.layout.word_of(descriptor_key(memory))
+        if not memory.arrayed:
+            return self.context.at(8 * word)
+        index = self.lane(selector, 0).resize(64).apply("umin", self.context.word(word + 1))
+        return self.context.at((self.context.word(word) + index * (2 + memory.rank)) * 8)
+
+    def bounds(self, memory: Memory, selector: Node) -> Bounds:
+        match memory.space:
+            case Space.DESCRIPTOR:
+                words = self.descriptor(memory, selector)
+                return Bounds(words.word(0, "ptr"), words.word(1))
+            case Space.PHYSICAL:
+                return Bounds(self.f.constant("ptr", 0), self.context.at(self.context.word(context.ADDRESSED) * 8))
+            case Space.PUSH:
+                base = self.context.at(8 * self.layout.word_of(None))
+            case Space.TABLE:
+                base = self.f.unit.data(self.f, memory.data)
+            case Space.MATRIX:
+                base = self.matrix(selector)
+            case _:
+                base = (self.shared if memory.space is Space.SHARED else self.private).at(memory.start)
+        return Bounds(base, self.f.constant("i64", memory.size or 0))
+
+    def slot_of(self, node: Node) -> tuple[Tile, object]:
+        assert node.tile
+        return node.tile, self._numbers.get(node, "undefined")
+
+    def slot(self, tile: Tile, key: object) -> Value:
+        if (tile, key) not in self._slots:
+            start = self._slots[tile, key] = round_up(self.matrix_bytes[tile.shared], 64)
+            self.matrix_bytes[tile.shared] = start + tile.bytes
+        return (self.common if tile.shared else self.private).at(self._slots[tile, key])
+
+    def matrix(self, node: Node) -> Value:
+        return self.slot(*self.slot_of(node))
+
+
+@lowers("suspend")
+def _suspend(e: Emitter, node: Node) -> None:
+    e.resume_points += 1
+    e.f.leave(e.f.constant("i32", e.resume_points))
+    e.f.start(f"resume.{e.resume_points}")
+    e.f.do(EPOCH)
+
+
+@lowers("fence")
+def _fence(e: Emitter, node: Node) -> None:
+    if node.detail:
+        e.f.do("fence acq_rel")
+
+
+@lowers("size", "extent")
+def _descriptor_word(e: Emitter, node: Node) -> Value:
+    memory, word = (node.detail, 1) if node.op == "size" else (node.detail[0], 2 + node.detail[1])
+    return e.descriptor(memory, node.args[0]).word(word)
+
+
+@lowers("custom", "custom.read")
+def _custom(e: Emitter, node: Node) -> Value | None:
+    lowering: Lowering = node.detail
+    return lowering(e, node)

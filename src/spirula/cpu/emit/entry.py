@@ -1,0 +1,134 @@
+"""The whole module: a function for one subgroup, and `run`, with which a thread takes workgroups until none is left."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from spirula.cpu import context
+from spirula.cpu.analysis.lanes import Lanes
+from spirula.cpu.analysis.loops import bound_loops
+from spirula.cpu.analysis.prune import prune
+from spirula.cpu.emit import loads, multiply, subgroups  # noqa: F401
+from spirula.cpu.emit.control import Control
+from spirula.cpu.emit.emitter import FINISHED, PARAMETERS, Emitter, descriptor_key
+from spirula.cpu.emit.finish import FRAME_ALIGNMENT, plain_text, resumable_text
+from spirula.cpu.emit.llvm import Function, Unit, Value
+from spirula.cpu.host import Host
+from spirula.cpu.ir.memory import Space
+from spirula.cpu.ir.nodes import Loop
+from spirula.cpu.options import MAX_WORKSPACE_BYTES, within
+from spirula.cpu.translate.state import Translator
+from spirula.spirv.layout import round_up
+
+ENTRY = "run"
+
+
+@dataclass(frozen=True, slots=True)
+class Emitted:
+    """`workspace` is the bytes that each thread needs, and `work` bounds the vector operations of one workgroup."""
+
+    text: str
+    layout: context.Layout
+    workspace: int
+    work: float
+
+
+@dataclass(frozen=True, slots=True)
+class _Workspace:
+    """Offsets in bytes. From `subgroups` on, each subgroup that can be suspended has a frame and then private memory."""
+
+    common: int
+    states: int
+    subgroups: int
+    frame_bytes: int
+    subgroup_bytes: int
+
+
+def emit(t: Translator, host: Host) -> Emitted:
+    body, memories = t.graph.body, t.memories.values()
+    prune(body)
+    lanes = Lanes(body, t.lanes)
+    loop_work: dict[Loop, float] = {}
+    work = bound_loops(body, lanes, loop_work)
+    layout = context.Layout(
+        sorted({descriptor_key(memory) for memory in memories if memory.space is Space.DESCRIPTOR}),
+        max((round_up(memory.size or 0, 8) // 8 for memory in memories if memory.space is Space.PUSH), default=0),
+    )
+    unit = Unit(host)
+    f = unit.function("@subgroup", PARAMETERS)
+    e = Emitter(f, t, lanes, layout)
+    if t.invocations % t.lanes:
+        e.mask = f.constants("i32", range(t.lanes)) < (
+            t.invocations - e.subgroup * t.lanes if t.subgroups > 1 else t.invocations
+        )
+    Control(e, loop_work).statements(body)
+    f.leave(f.constant("i32", FINISHED))
+    f.attributes = "noinline"
+    text, frame_bytes = resumable_text(f, e.frame, e.resume, e.resume_points) if e.resume_points else (plain_text(f), 0)
+
+    common = round_up(t.used_bytes[Space.SHARED], 64)
+    states = round_up(common + e.matrix_bytes[True], 64)
+    frame_bytes = round_up(frame_bytes, 64)
+    each = round_up(frame_bytes + e.matrix_bytes[False], FRAME_ALIGNMENT)
+    workspace = _Workspace(common, states, round_up(states + 4 * t.subgroups, FRAME_ALIGNMENT), frame_bytes, each)
+    size = workspace.subgroups + each * (t.subgroups if e.resume_points else 1)
+    within(size, MAX_WORKSPACE_BYTES, "bytes of shared, private and matrix memory")
+    _run(unit.function(f"@{ENTRY}", ["ptr", "ptr"]), t, workspace, e.resume_points > 0)
+    return Emitted(unit.text([ENTRY], lambda g: text if g is f else plain_text(g)), layout, size, work * t.subgroups)
+
+
+def _run(f: Function, t: Translator, workspace: _Workspace, suspends: bool) -> None:
+    words = f.parameters[0]
+    total, chunk = words.word(context.TOTAL_GROUPS), words.word(context.CHUNK)
+    width, height = words.word(context.GROUPS), words.word(context.GROUPS + 1)
+    with f.forever() as done:
+        first = f.value("i64", 1, f"atomicrmw add {words.at(8 * context.NEXT_GROUP)}, {chunk} monotonic", effect=True)
+        f.jump_unless(first < total, done)
+        with f.count(chunk.apply("umin", total - first)) as step:
+            f.jump_unless(~_stopped(words), done)
+            number = total - 1 - (first + step) if t.options.reverse else first + step
+            group = [axis.resize(32) for axis in (number % width, number // width % height, number // width // height)]
+            t.hooks.emit_group_start(f, words, group)
+            _run_workgroup(f, t, workspace, group, suspends, done)
+    f.leave()
+
+
+def _stopped(words: Value) -> Value:
+    return words.f.value("i64", 1, f"load volatile i64, {words.at(8 * context.STOP)}", effect=True).ne(0)
+
+
+def _run_workgroup(
+    f: Function, t: Translator, workspace: _Workspace, group: list[Value], suspends: bool, stop: str
+) -> None:
+    """Subgroups take turns, each until it suspends. Memory starts as zeros, so that no result depends on the thread."""
+    words, memory = f.parameters
+    zero = f.constant("i32", 0)
+    f.clear(memory, t.used_bytes[Space.SHARED])
+
+    def resume(turn: Value, point: Value) -> Value:
+        subgroup = t.subgroups - 1 - turn if t.options.reverse else turn
+        frame = memory.at(turn * (workspace.subgroup_bytes * suspends) + workspace.subgroups)
+        private = frame.at(workspace.frame_bytes)
+        with f.when(point.eq(0)):
+            f.clear(private, t.used_bytes[Space.PRIVATE])
+        places = [words, memory, memory.at(workspace.common), private, frame]
+        return f.call_for("@subgroup", "i32", 1, *places, *group, subgroup.resize(32), point)
+
+    if not suspends:
+        with f.count(t.subgroups) as turn:
+            resume(turn, zero)
+        t.hooks.emit_round_end(f, words)
+        return
+    started = f.cell(f.constant("i1", 0))
+    with f.forever() as finished:
+        waiting = f.cell(zero)
+        with f.count(t.subgroups) as turn:
+            state = memory.at(turn * 4 + workspace.states)
+            point = started.get().select(state.load("i32"), zero)
+            with f.when(point.ne(FINISHED) | ~started.get()):
+                state.store(resume(turn, point))
+                waiting.set(waiting.get() | state.load("i32"))
+        started.set(1)
+        f.jump_unless(~_stopped(words), stop)
+        t.hooks.emit_round_end(f, words)
+        f.jump_unless(waiting.get().ne(FINISHED), finished)

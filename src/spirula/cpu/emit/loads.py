@@ -1,0 +1,101 @@
+"""Loads. Each group reads whole windows, from memory or from a copy on the stack, and shuffles them into lanes.
+
+A window ignores the mask, since reading for an inactive lane does no harm. One that is not wholly inside its memory is
+copied first, with zeros for the rest. Lanes that form no windows are copied one by one, which makes a window of them.
+"""
+
+from __future__ import annotations
+
+from itertools import accumulate
+
+from spirula.cpu.analysis.neighbours import Group
+from spirula.cpu.emit.addresses import Address
+from spirula.cpu.emit.bounds import Bounds
+from spirula.cpu.emit.emitter import Emitter, lowers
+from spirula.cpu.emit.llvm import Function, Value
+from spirula.cpu.emit.shuffles import Pick, joined, permuted
+from spirula.cpu.emit.windows import Plan, Window, contiguous
+from spirula.cpu.ir.nodes import Node
+
+_MAX_GAP = 32
+
+
+@lowers("load")
+def _load(e: Emitter, node: Node) -> None:
+    group = e.groups[node]
+    if node is not group.leader:
+        return
+    address = Address(e, group)
+    parts = sorted({member.detail.offset - group.start for member in group.members})
+    if address.uniform:
+        (pointer,) = _readable(e, address, Plan((Window(0, 0, group.span),), ()))
+        values = [pointer.at(part).load(f"i{8 * group.size}") for part in parts]
+    else:
+        values = address.access(
+            lambda plan: _shuffled(e, plan, _readable(e, address, plan), group.size, parts),
+            lambda: _gathered(e, address, group, parts),
+            _MAX_GAP,
+            distinct=False,
+        )
+    for member in group.members:
+        e.define(member, values[parts.index(member.detail.offset - group.start)].cast("bitcast", member.kind))
+
+
+def _readable(e: Emitter, address: Address, plan: Plan) -> list[Value]:
+    """A pointer to each window."""
+    offsets, bounds = address.window_offsets(plan), address.bounds
+    pointers = [bounds.at(offset) for offset in offsets]
+    if address.proven:
+        return pointers
+
+    def copied() -> list[Value]:
+        *starts, total = accumulate((window.length for window in plan.windows), initial=0)
+        copies = [e.f.scratch("windows", total).at(start) for start in starts]
+        for copy, offset, window in zip(copies, offsets, plan.windows, strict=True):
+            bounds.read_partly(copy, offset, window.length)
+        return copies
+
+    return e.f.either(address.all_inside(plan, offsets), lambda: pointers, copied, likely=True)
+
+
+def _shuffled(e: Emitter, plan: Plan, pointers: list[Value], size: int, parts: list[int]) -> list[Value]:
+    """For each part, the scalars of `size` bytes that lie so many bytes after each lane's place."""
+    register = e.f.unit.host.vector_bits // 8
+    unit = plan.unit(size, *parts)
+    sources: list[Value] = []
+    covers = []
+    for pointer, window in zip(pointers, plan.windows, strict=True):
+        length, starts = window.chunks(register)
+        covers.append((len(sources), length, starts))
+        sources += [pointer.at(start).load(f"i{8 * unit}", length // unit) for start in starts]
+
+    def pick(window: int, byte: int) -> Pick:
+        first, length, starts = covers[window]
+        chunk = min(byte // length, len(starts) - 1)
+        return first + chunk, (byte - starts[chunk]) // unit
+
+    lanes = min(register, e.width * size) // unit
+    picks = [pick(w, place + part + n) for part in parts for w, place in plan.places for n in range(0, size, unit)]
+    pieces = permuted(sources, [picks[at : at + lanes] for at in range(0, len(picks), lanes)], register // unit)
+    each = len(pieces) // len(parts)
+    return [joined(pieces[at : at + each]).regrouped(f"i{8 * size}") for at in range(0, len(pieces), each)]
+
+
+def _gathered(e: Emitter, address: Address, group: Group, parts: list[int]) -> list[Value]:
+    f = e.f
+    offsets, rows = f.scratch("offsets", 8 * e.width), f.scratch("rows", e.width * group.span)
+    offsets.store(address.of_all())
+    f.outlined(_gather, (group.span,), rows, *address.bounds, offsets, e.active_bits())
+    return _shuffled(e, contiguous(e.width, group.span), [rows], group.size, parts)
+
+
+def _gather(f: Function, span: int, rows: Value, base: Value, limit: Value, offsets: Value, active: Value) -> None:
+    bounds = Bounds(base, limit)
+    with f.set_bits(active) as lane:
+        offset, row = offsets.at(lane * 8).load("i64"), rows.at(lane * span)
+        f.either(
+            bounds.inside(offset, span),
+            lambda: f.copy(row, bounds.at(offset), span),
+            lambda: bounds.read_partly(row, offset, span),
+            likely=True,
+        )

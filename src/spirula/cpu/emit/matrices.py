@@ -1,0 +1,200 @@
+"""Moves whole matrices: between memory and slots, between slots, and into their transposes.
+
+A matrix that the workgroup shares is worked on by the subgroup that runs first, after all have suspended.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from math import gcd
+
+from spirula.cpu import ownership
+from spirula.cpu.analysis.neighbours import Group, alone
+from spirula.cpu.emit.addresses import Address
+from spirula.cpu.emit.bounds import Bounds
+from spirula.cpu.emit.emitter import Emitter, lowers
+from spirula.cpu.emit.llvm import Function, Value
+from spirula.cpu.emit.scalars import converted
+from spirula.cpu.emit.shuffles import permuted, split
+from spirula.cpu.emit.stores import store_group, write_run
+from spirula.cpu.ir.nodes import Node, Tile
+from spirula.cpu.translate.scalars import FLOAT32
+from spirula.cpu.translate.values import kind_of
+from spirula.spirv import layout, types
+
+_MAX_STRIDE = 1 << 40  # so that the extent of a matrix cannot wrap
+
+Slot = tuple[Tile, object]
+
+
+@contextmanager
+def once(e: Emitter, tile: Tile) -> Iterator[None]:
+    if tile.shared and e.t.subgroups > 1:
+        with e.f.when(e.subgroup.eq(e.t.subgroups - 1 if e.t.options.reverse else 0)):
+            yield
+    else:
+        yield
+
+
+def _move(
+    source: Value,
+    source_stride: Value | int,
+    target: Value,
+    target_stride: Value | int,
+    size: tuple[int, int],
+    kind: str,
+    transposes: bool,
+    convert: Callable[[Value], Value],
+) -> None:
+    """Copy `size` lines by elements of `kind`, in blocks that fit the registers. Strides are in bytes."""
+    f, (lines, length) = source.f, size
+    element = f.constant(kind, 0).bits // 8
+    capacity = f.unit.host.vector_bits // 8 // element
+    across = gcd(length, capacity if not transposes else min(capacity, max(16, 32 // element)))
+    down = gcd(lines, min(16, capacity) if transposes else max(capacity, 256) // across)
+    run = down if transposes else across
+    picks = (
+        [(y, x) for x in range(across) for y in range(down)]
+        if transposes
+        else [divmod(n, across) for n in range(down * across)]
+    )
+    lanes = min(capacity, len(picks))
+    with f.count(lines, down) as top, f.count(length, across) as left:
+        corner = source.at(top * source_stride + left * element)
+        rows = [corner.at(top.like(y) * source_stride).load(f"i{8 * element}", across) for y in range(down)]
+        registers = permuted(rows, [picks[at : at + lanes] for at in range(0, len(picks), lanes)], capacity)
+        runs = [piece for register in registers for piece in split(convert(register.cast("bitcast", kind)), run)]
+        row, column = (left, top) if transposes else (top, left)
+        corner = target.at(row * target_stride + column * (runs[0].bits // 8))
+        for y, piece in enumerate(runs):
+            corner.at(top.like(y) * target_stride).store(piece)
+
+
+def _is_widened(element: types.Scalar) -> bool:
+    return isinstance(element, types.Float) and element.bits < 32
+
+
+def _lines(tile: Tile, element: types.Scalar, by_columns: bool) -> tuple[int, int, int]:
+    """How many lines there are in memory, their length, and that length in bytes."""
+    count, length = (tile.columns, tile.rows) if by_columns else (tile.rows, tile.columns)
+    return count, length, length * layout.size_of(element)
+
+
+def _wholly_inside(bounds: Bounds, offset: Value, stride: Value, count: int, size: int) -> Value:
+    return (stride < _MAX_STRIDE) & bounds.inside(offset, stride * (count - 1) + size)
+
+
+def _read_matrix(f: Function, tile: Tile, element: types.Scalar, by_columns: bool, *parameters: Value) -> None:
+    slot, spare, base, limit, offset, stride = parameters
+    bounds, (count, length, size) = Bounds(base, limit), _lines(tile, element, by_columns)
+
+    def copied() -> list[Value]:
+        with f.count(count) as line:
+            bounds.read_partly(spare.at(line * size), offset + line * stride, size)
+        return [spare, stride.like(size)]
+
+    def widen(x: Value) -> Value:
+        return converted(x, element, FLOAT32) if isinstance(element, types.Float) and _is_widened(element) else x
+
+    inside = _wholly_inside(bounds, offset, stride, count, size)
+    source, step = f.either(inside, lambda: [bounds.at(offset), stride], copied, likely=True)
+    _move(source, step, slot, tile.columns * tile.element_bytes, (count, length), kind_of(element), by_columns, widen)
+
+
+def _write_matrix(f: Function, tile: Tile, element: types.Scalar, by_columns: bool, *parameters: Value) -> None:
+    slot, spare, base, limit, offset, stride = parameters
+    bounds, (count, length, size) = Bounds(base, limit), _lines(tile, element, by_columns)
+
+    def narrow(x: Value) -> Value:
+        return converted(x, FLOAT32, element) if isinstance(element, types.Float) and _is_widened(element) else x
+
+    inside = _wholly_inside(bounds, offset, stride, count, size)
+    target, step = inside.select(bounds.at(offset), spare), inside.select(stride, size)
+    _move(
+        slot, tile.columns * tile.element_bytes, target, step, (tile.rows, tile.columns), tile.kind, by_columns, narrow
+    )
+    with f.when(~inside, likely=False), f.count(count) as line:
+        write_run(bounds, spare.at(line * size), offset + line * stride, length, size // length)
+
+
+@lowers("matrix.load", "matrix.store")
+def _transfer(e: Emitter, node: Node) -> None:
+    access = node.detail
+    stride, *stored = access.data(node)
+    tile, key = e.slot_of(stored[0] if stored else node)
+    address = Address(e, Group([node], 1, access.offset, access.offset + 1))
+    places = [e.slot(tile, key), e.slot(tile, "spare"), *address.bounds, address.of_lane(0), e.lane(stride, 0)]
+    with once(e, tile):
+        e.f.outlined(_write_matrix if stored else _read_matrix, (tile, *access.how), *places)
+
+
+def _transpose(f: Function, tile: Tile, target: Value, source: Value) -> None:
+    size = tile.element_bytes
+    _move(
+        source, tile.columns * size, target, tile.rows * size, (tile.rows, tile.columns), tile.kind, True, lambda x: x
+    )
+
+
+@lowers("matrix.transpose")
+def _transposed(e: Emitter, node: Node) -> None:
+    tile, target, source = e.slot_of(node.args[0])[0], e.matrix(node), e.matrix(node.args[0])
+    with once(e, tile):
+        e.f.outlined(_transpose, (tile,), target, source)
+
+
+def _fill(f: Function, tile: Tile, target: Value, value: Value) -> None:
+    run = gcd(tile.elements, 64)
+    with f.count(tile.bytes, run * tile.element_bytes) as at:
+        target.at(at).store(value.spread(run))
+
+
+@lowers("matrix.fill")
+def _filled(e: Emitter, node: Node) -> None:
+    tile, target, value = e.slot_of(node)[0], e.matrix(node), e.lane(node.args[0], 0)
+    with once(e, tile):
+        e.f.outlined(_fill, (tile,), target, value)
+
+
+def _copy_share(f: Function, tile: Tile, element_layout: str, owners: int, *parameters: Value) -> None:
+    """Copy the elements of the active lanes, whose owners are numbered from `first`."""
+    target, source, first, active = parameters
+    size, lanes, share = tile.element_bytes, active.bits, ownership.share(tile, owners)
+    with f.when(active.eq(-1)):
+        if owners == lanes:
+            f.copy(target, source, tile.bytes)
+            f.leave()
+        elif element_layout == "interleaved" and tile.elements % owners == 0:
+            with f.count(share) as index:
+                at = ownership.element_number(element_layout, tile, owners, first, index) * size
+                f.copy(target.at(at), source.at(at), lanes * size)
+            f.leave()
+    with f.set_bits(active) as lane, f.count(share) as index:
+        number = ownership.element_number(element_layout, tile, owners, first + lane, index)
+        with f.when(number < tile.elements):
+            f.copy(target.at(number * size), source.at(number * size), size)
+
+
+def _copy(e: Emitter, target: Slot, source: Slot) -> None:
+    tile = target[0]
+    first = e.subgroup.resize(64) * (e.width * tile.shared)
+    key = (tile, e.t.options.element_layout, e.t.invocations if tile.shared else e.width)
+    e.f.outlined(_copy_share, key, e.slot(*target), e.slot(*source), first, e.active_bits())
+
+
+def copy_matrices(e: Emitter, pairs: Sequence[tuple[Node, Node]]) -> None:
+    """Give each first matrix the value of the second, all at once, for the active lanes."""
+    moves = [(e.slot_of(to), e.slot_of(of)) for to, of in pairs if of.op != "undef" and e.slot_of(to) != e.slot_of(of)]
+    overwritten = {target for target, _ in moves}
+    for at, (target, source) in enumerate(moves):
+        if source in overwritten:
+            moves[at] = target, (source[0], ("saved", at))
+            _copy(e, moves[at][1], source)
+    for target, source in moves:
+        _copy(e, target, source)
+
+
+@lowers("matrix.put")
+def _put(e: Emitter, node: Node) -> None:
+    copy_matrices(e, [(node, node.args[0])])
+    store_group(e, alone(node))

@@ -1,0 +1,89 @@
+"""The pure operations, on scalars and vectors alike."""
+
+from __future__ import annotations
+
+from spirula.cpu.emit.llvm import Function, Value
+from spirula.cpu.emit.shuffles import joined
+from spirula.cpu.ir.nodes import Node
+from spirula.cpu.translate.scalars import Number
+from spirula.cpu.translate.values import kind_of
+
+SIGN_BITS = 0x80808080
+
+
+def compute(node: Node, args: list[Value]) -> Value:
+    op, a = node.op, args[0]
+    f = a.f
+    if op in ("zext", "sext", "trunc", "bitcast"):
+        return a.cast(op, node.kind)
+    if op == "select":
+        return a.select(*args[1:])
+    if op in ("convert", "narrow"):
+        return converted(a, *node.detail)
+    if op == "math":
+        args = f.spread_all(args)
+        return f.pure_call(f.unit.numerics.function(*node.detail, args[0].lanes), node.kind, args[0].lanes, *args)
+    if op in ("udiv", "urem", "sdiv", "srem") and max(a.lanes, args[1].lanes) > 1 and node.args[1].op != "const":
+        return _divide(op, *f.spread_all(args))
+    if op in ("umul.high", "smul.high"):
+        x, y = (value.resize(2 * a.bits, signed=op[0] == "s") for value in args)
+        return (x * y >> a.bits).resize(a.bits)
+    if op == "dot4":
+        return _dot4(*f.spread_all(args), *node.detail)
+    return a.apply(op, *args[1:])
+
+
+def converted(x: Value, source: Number, target: Number, saturate: bool = False, rounding: int | None = None) -> Value:
+    name = x.f.unit.numerics.convert(source, target, x.lanes, saturate, rounding)
+    return x.f.pure_call(name, kind_of(target), x.lanes, x)
+
+
+def _divide(op: str, a: Value, b: Value) -> Value:
+    """No processor divides vectors of integers, but a quotient of doubles is exact enough for 32 bits."""
+    if a.bits > 32:
+        result: Value = a.f.outlined(_divide_each, (op,), a, b)
+        return result
+    sign, working = op[0], "double" if a.bits == 32 else "float"
+    quotient = (a.cast(f"{sign}itofp", working) / b.cast(f"{sign}itofp", working)).cast(f"fpto{sign}i", a.kind)
+    return quotient if op.endswith("div") else a - quotient * b
+
+
+def _divide_each(f: Function, op: str, a: Value, b: Value) -> Value:
+    return a.apply(op, b)
+
+
+def has_byte_products(f: Function, lanes: int) -> bool:
+    host = f.unit.host
+    return lanes >= 4 and host.has("avx512vnni") and host.has("avx512vl")
+
+
+def add_byte_products(total: Value, unsigned: Value, signed: Value) -> Value:
+    """`total` plus, in each 32-bit lane, the four products of its bytes. Needs `has_byte_products`."""
+    f, lanes = total.f, min(total.lanes, 16)
+    pieces = []
+    for start in range(0, total.lanes, lanes):
+        t, u, s = (value.spread(total.lanes).part(start, lanes) for value in (total, unsigned, signed))
+        name = f"@llvm.x86.avx512.vpdpbusd.{32 * lanes}"
+        pieces.append(f.pure_call(name, "i32", lanes, t, u.regrouped("i8"), s.regrouped("i8")))
+    return joined(pieces)
+
+
+def byte_products(total: Value, a: Value, b: Value, b_signed: bool) -> Value:
+    """The same, with `a` taken to have the other signedness than `b`.
+
+    Where the two really have the same, the caller flips the sign bits of `a`, which moves each byte by 128, and then
+    subtracts the products of those bits alone.
+    """
+    return add_byte_products(total, a, b) if b_signed else add_byte_products(total, b, a)
+
+
+def _dot4(a: Value, b: Value, a_signed: bool, b_signed: bool) -> Value:
+    zero = a.like(0).spread(a.lanes)
+    if not has_byte_products(a.f, a.lanes):
+        for shift in (24, 16, 8, 0):
+            x, y = ((v << shift).apply("ashr" if s else "lshr", 24) for v, s in ((a, a_signed), (b, b_signed)))
+            zero += x * y
+        return zero
+    if a_signed != b_signed:
+        return byte_products(zero, a, b, b_signed)
+    return byte_products(zero, a ^ SIGN_BITS, b, b_signed) - byte_products(zero, a.like(SIGN_BITS), b, b_signed)

@@ -1,0 +1,63 @@
+"""Any rearrangement of the lanes of several registers, as a network of two-input shuffles."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from spirula.cpu.emit.llvm import Value
+
+Pick = tuple[int, int]  # a source, and a lane of it
+
+
+def joined(pieces: Sequence[Value]) -> Value:
+    """The lanes of all the pieces, in order."""
+    while len(pieces) > 1:
+        pairs = zip(pieces[::2], pieces[1::2], strict=False)
+        pieces = [a.shuffled(range(a.lanes + b.lanes), b) for a, b in pairs] + list(pieces[len(pieces) & ~1 :])
+    return pieces[0]
+
+
+def split(value: Value, lanes: int) -> list[Value]:
+    return [value.part(start, min(lanes, value.lanes)) for start in range(0, value.lanes, lanes)]
+
+
+def _gathered(registers: Sequence[Value], picks: Sequence[Pick | None]) -> Value:
+    """One shuffle, of at most two registers."""
+    first, *second = sorted({pick[0] for pick in picks if pick}) or [0]
+    shift = registers[first].lanes
+    lanes = [-1 if pick is None else pick[1] + shift * (pick[0] != first) for pick in picks]
+    return registers[first].shuffled(lanes, registers[second[0]] if second else None)
+
+
+def permuted(sources: Sequence[Value], outputs: Sequence[Sequence[Pick | None]], capacity: int) -> list[Value]:
+    """Each output has at most `capacity` lanes, the size of a register. A pick of None leaves its lane undefined.
+
+    While an output draws on more than two registers, the sources are paired up, and what the outputs want from a pair
+    is packed into new registers. So n registers are transposed in about n log n shuffles.
+    """
+    registers, wanted = list(sources), [list(output) for output in outputs]
+    pair_of = {source: rank for rank, source in enumerate(sorted({p[0] for output in wanted for p in output if p}))}
+    while crowded := [output for output in wanted if len({pick[0] for pick in output if pick}) > 2]:
+        pair_of = {register: pair // 2 for register, pair in pair_of.items()}
+        packing: dict[int, tuple[int, dict[Pick, int]]] = {}
+        packed: dict[int, dict[Pick, int]] = {}
+        for output in crowded:
+            by_pair: dict[int, list[tuple[int, Pick]]] = {}
+            for lane, pick in enumerate(output):
+                if pick:
+                    by_pair.setdefault(pair_of[pick[0]], []).append((lane, pick))
+            for pair, items in by_pair.items():
+                picks = dict.fromkeys(pick for _, pick in items)
+                if len({pick[0] for pick in picks}) == 1:
+                    continue
+                register, content = packing.get(pair, (-1, {}))
+                together = content.keys() | picks
+                if register < 0 or len(together) > capacity or len({pick[0] for pick in together}) > 2:
+                    register, content = packing[pair] = len(registers) + len(packed), {}
+                    packed[register], pair_of[register] = content, pair
+                for lane, pick in items:
+                    output[lane] = register, content.setdefault(pick, len(content))
+        for content in packed.values():
+            padding = (1 << (len(content) - 1).bit_length()) - len(content)
+            registers.append(_gathered(registers, [*content, *[None] * padding]))
+    return [_gathered(registers, output) for output in wanted]

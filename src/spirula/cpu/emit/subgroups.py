@@ -1,0 +1,93 @@
+"""Operations across lanes. Floats are combined in a fixed tree, so the result is the same on every host."""
+
+from __future__ import annotations
+
+from math import inf
+
+from spirula.cpu.emit.emitter import Emitter, lowers
+from spirula.cpu.emit.llvm import Function, Value
+from spirula.cpu.ir.nodes import Node
+
+_IDENTITIES = {"mul": 1, "and": -1, "umin": -1, "fadd": -0.0, "fmul": 1.0, "fmin": inf, "fmax": -inf}
+
+
+def _identity(x: Value, combiner: str) -> Value:
+    half = 1 << (x.bits - 1)
+    identity: Value = x.like({"smin": half - 1, "smax": half, **_IDENTITIES}.get(combiner, 0))
+    return identity
+
+
+def _contributions(e: Emitter, node: Node) -> Value:
+    x = e.vector(node.args[0])
+    return e.mask.select(x, _identity(x, node.detail[0])) if e.mask else x
+
+
+@lowers("ballot")
+def _ballot(e: Emitter, node: Node) -> Value:
+    bits = (e.active() & e.vector(node.args[0])).regrouped(f"i{e.width}")
+    return (bits >> 32 * node.detail).resize(32)
+
+
+@lowers("first")
+def _first(e: Emitter, node: Node) -> Value:
+    if e.mask is None or e.lanes[node.args[0]].uniform:
+        return e.lane(node.args[0], 0)
+    return e.vector(node.args[0]).lane(e.active_bits().apply("cttz") & (e.width - 1))
+
+
+@lowers("reduce")
+def _reduce(e: Emitter, node: Node) -> Value:
+    x, combiner = _contributions(e, node), node.detail[0]
+    if x.kind == "i1" and combiner != "xor":
+        return x.all() if combiner == "and" else x.any()
+    while x.lanes > 1:
+        half = x.lanes // 2
+        x = x.part(0, half).apply(combiner, x.part(half, half))
+    return x
+
+
+@lowers("reduce.clustered")
+def _reduce_clustered(e: Emitter, node: Node) -> Value:
+    x, (combiner, size) = _contributions(e, node), node.detail
+    for bit in reversed(range(size.bit_length() - 1)):
+        low, high = ([lane & ~(1 << bit) | side << bit for lane in range(e.width)] for side in (0, 1))
+        x = x.shuffled(low).apply(combiner, x.shuffled(high))
+    return x
+
+
+@lowers("scan")
+def _scan(e: Emitter, node: Node) -> Value:
+    x, (combiner, exclusive) = _contributions(e, node), node.detail
+    identity = _identity(x, combiner)
+
+    def shifted(value: Value, distance: int) -> Value:
+        return value.shuffled([e.width] * distance + list(range(e.width - distance)), identity)
+
+    for bit in range(e.width.bit_length() - 1):
+        x = shifted(x, 1 << bit).apply(combiner, x)
+    if not exclusive:
+        return x
+    return shifted(x, 1) + 0.0 if combiner == "fadd" else shifted(x, 1)  # the sum of nothing is +0
+
+
+@lowers("shuffle")
+def _shuffle(e: Emitter, node: Node) -> Value:
+    """The index is below the number of lanes."""
+    x, shape = e.value(node.args[0]), e.lanes[node.args[1]]
+    if x.lanes == 1 or shape.uniform:
+        return x.lane(e.lane(node.args[1], 0))
+    if shape.known:
+        return x.shuffled(shape.pattern)
+    wide = x.resize(8) if x.kind == "i1" else x
+    result: Value = e.f.outlined(_look_up, (), wide, e.vector(node.args[1]))
+    return result.resize(1) if x.kind == "i1" else result
+
+
+def _look_up(f: Function, table: Value, indices: Value) -> Value:
+    size = table.bits // 8
+    source, lanes, target = (f.scratch(name, 8 * table.lanes) for name in ("source", "lanes", "target"))
+    source.store(table)
+    lanes.store(indices)
+    with f.count(table.lanes) as lane:
+        f.copy(target.at(lane * size), source.at(lanes.at(lane * 4).load("i32").resize(64) * size), size)
+    return target.load(table.kind, table.lanes)

@@ -1,0 +1,75 @@
+"""Plans a subgroup's access as a few contiguous windows of memory, from the shapes of its indices."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from math import gcd
+
+from spirula.cpu.analysis.shapes import Shape, partition
+from spirula.cpu.ir.memory import MAX_DISPLACEMENT
+from spirula.spirv.fold import signed
+
+_MAX_WINDOWS = 8
+_MAX_UNUSED_BYTES = 32  # for each lane; past this, fetching lane by lane is faster than shuffling
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """`length` bytes that begin `start` bytes after the address of `lane`."""
+
+    lane: int
+    start: int
+    length: int
+
+    def chunks(self, register_bytes: int) -> tuple[int, list[int]]:
+        """The size and the starts of equal pieces that cover the window. The last may overlap the one before."""
+        size = min(register_bytes, 1 << (self.length.bit_length() - 1))
+        return size, [*range(0, self.length - size, size), self.length - size]
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """`places` has each lane's window, and its byte within it."""
+
+    windows: tuple[Window, ...]
+    places: tuple[tuple[int, int], ...]
+
+    def unit(self, size: int, *offsets: int) -> int:
+        """The largest pieces in which scalars of `size` bytes, at these offsets from each place, can be shuffled."""
+        return gcd(size, *offsets, *(place for _, place in self.places))
+
+
+def contiguous(lanes: int, span: int) -> Plan:
+    return Plan((Window(0, 0, lanes * span),), tuple((0, lane * span) for lane in range(lanes)))
+
+
+@lru_cache(maxsize=1024)
+def plan(terms: Sequence[tuple[Shape, int, int]], lanes: int, span: int, max_gap: int, distinct: bool) -> Plan | None:
+    """Windows for `span` bytes in each lane. Each term is an index's shape, its width and its stride.
+
+    A window bridges gaps of up to `max_gap` bytes. With `distinct`, no two lanes of a window may share a byte.
+    """
+    firsts = partition((0,) * lanes, *(shape.classes for shape, _, _ in terms))
+    positions = [0] * lanes
+    for shape, bits, stride in terms:
+        for lane, first in enumerate(firsts):
+            distance = signed((shape.pattern[lane] - shape.pattern[first]) % (1 << bits), bits)
+            if abs(distance) >= MAX_DISPLACEMENT:
+                return None
+            positions[lane] += distance * stride
+    windows: list[Window] = []
+    places = [(0, 0)] * lanes
+    for first, position, lane in sorted(zip(firsts, positions, range(lanes), strict=True)):
+        last = windows[-1] if windows and windows[-1].lane == first else None
+        if last and position <= last.start + last.length + max_gap:
+            if distinct and position < last.start + last.length:
+                return None
+            windows[-1] = Window(first, last.start, position + span - last.start)
+        else:
+            windows.append(Window(first, position, span))
+        places[lane] = len(windows) - 1, position - windows[-1].start
+    if len(windows) > _MAX_WINDOWS or sum(w.length for w in windows) > lanes * (span + _MAX_UNUSED_BYTES):
+        return None
+    return Plan(tuple(windows), tuple(places))

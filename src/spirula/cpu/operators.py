@@ -1,0 +1,99 @@
+"""Python's operators for the values of the engine's IR and of LLVM's, so that both are written as formulas.
+
+Integers count as unsigned; the signed operations go by name. A Python number beside a value takes its kind.
+"""
+
+from __future__ import annotations
+
+from typing import Self
+
+BITS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64, "half": 16, "float": 32, "double": 64, "ptr": 64}
+FLOAT_KINDS = frozenset({"half", "float", "double"})
+
+
+class Operators:
+    __slots__ = ()
+    kind: str
+
+    def apply(self, op: str, *others: Self | float) -> Self:
+        raise NotImplementedError
+
+    def cast(self, op: str, kind: str) -> Self:
+        raise NotImplementedError
+
+    def like(self, other: Self | float) -> Self:
+        raise NotImplementedError
+
+    @property
+    def bits(self) -> int:
+        return BITS.get(self.kind) or int(self.kind[1:])
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind in FLOAT_KINDS
+
+    def resize(self, bits: int, *, signed: bool = False) -> Self:
+        return self.cast("trunc" if bits < self.bits else "sext" if signed else "zext", f"i{bits}")
+
+    def as_integer(self) -> Self:
+        return self.cast("bitcast", f"i{self.bits}")
+
+    def eq(self, other: Self | float) -> Self:
+        return self.apply("oeq" if self.is_float else "eq", other)
+
+    def ne(self, other: Self | float) -> Self:
+        return self.apply("une" if self.is_float else "ne", other)
+
+    def __add__(self, other: Self | float) -> Self:
+        return self.apply("fadd" if self.is_float else "add", other)
+
+    def __sub__(self, other: Self | float) -> Self:
+        return self.apply("fsub" if self.is_float else "sub", other)
+
+    def __rsub__(self, other: float) -> Self:
+        return self.like(other) - self
+
+    def __mul__(self, other: Self | float) -> Self:
+        return self.apply("fmul" if self.is_float else "mul", other)
+
+    def __truediv__(self, other: Self | float) -> Self:
+        return self.apply("fdiv", other)
+
+    def __floordiv__(self, other: Self | int) -> Self:
+        return self.apply("udiv", other)
+
+    def __mod__(self, other: Self | int) -> Self:
+        return self.apply("urem", other)
+
+    def __and__(self, other: Self | int) -> Self:
+        return self.apply("and", other)
+
+    def __or__(self, other: Self | int) -> Self:
+        return self.apply("or", other)
+
+    def __xor__(self, other: Self | int) -> Self:
+        return self.apply("xor", other)
+
+    def __lshift__(self, other: Self | int) -> Self:
+        return self.apply("shl", other)
+
+    def __rshift__(self, other: Self | int) -> Self:
+        return self.apply("lshr", other)
+
+    def __invert__(self) -> Self:
+        return self ^ -1
+
+    def __neg__(self) -> Self:
+        return self.apply("fneg") if self.is_float else 0 - self
+
+    def __lt__(self, other: Self | float) -> Self:
+        return self.apply("olt" if self.is_float else "ult", other)
+
+    def __le__(self, other: Self | float) -> Self:
+        return self.apply("ole" if self.is_float else "ule", other)
+
+    def __gt__(self, other: Self | float) -> Self:
+        return self.like(other) < self
+
+    def __ge__(self, other: Self | float) -> Self:
+        return self.like(other) <= self

@@ -1,0 +1,36 @@
+"""What a build may choose, and how much it may ask for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from spirula.errors import Error
+
+SUBGROUP_SIZES = (4, 8, 16, 32, 64, 128)
+
+# Which invocation owns which element of a cooperative matrix; `ownership.element_number` has the formulas.
+ELEMENT_LAYOUTS = ("interleaved", "blocked", "columns", "reversed")
+
+MAX_INVOCATIONS = 16384
+MAX_OPERATIONS = 200_000
+MAX_VALUE_SCALARS = 65536
+MAX_SHARED_BYTES = 16 << 20
+MAX_PRIVATE_BYTES = 1 << 20  # for each invocation
+MAX_MATRIX_ELEMENTS = 1 << 20
+MAX_PUSH_BYTES = 1 << 20
+MAX_WORKSPACE_BYTES = 512 << 20  # shared, private and matrix memory together, for each thread
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    """`reverse` runs workgroups and subgroups from last to first. `threads` defaults to $SPIRULA_THREADS or all cores."""
+
+    element_layout: str = ELEMENT_LAYOUTS[0]
+    reverse: bool = False
+    threads: int | None = None
+
+
+def within(amount: int, limit: int, what: str) -> int:
+    if amount > limit:
+        raise Error(f"the kernel needs {amount:,} {what}; the CPU engine's limit is {limit:,}")
+    return amount

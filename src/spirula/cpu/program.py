@@ -1,0 +1,111 @@
+"""A shader as machine code, built or fetched from the cache, and its dispatch."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import llvmlite
+import numpy as np
+
+from spirula.cache import Cache, code_fingerprint
+from spirula.cpu import context, jit
+from spirula.cpu.context import Array, Resources
+from spirula.cpu.hooks import Hooks
+from spirula.cpu.host import Host, current_host
+from spirula.cpu.options import Options
+from spirula.cpu.pool import default_threads, run_on_threads
+from spirula.frontend import run_deep
+from spirula.spirv.shader import Shader
+
+_CACHE_BYTES = 256 << 20
+_ALIGNMENT = 1024
+_MAX_DIRECT_WORK = 200_000  # vector operations that the caller runs itself: too few for Ctrl-C to matter
+_CHUNKS_PER_THREAD = 64
+_RUN = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
+
+
+def build(shader: Shader, options: Options, hooks: Hooks, host: Host) -> tuple[dict[str, Any], bytes]:
+    """Object code, and as plain data what a dispatch must know of it."""
+    from spirula.cpu.emit.entry import emit  # a cached kernel never pays for importing the compiler
+    from spirula.cpu.translate import translate
+
+    t = run_deep(lambda: translate(shader, options, hooks))
+    emitted = run_deep(lambda: emit(t, host))
+    facts = {
+        "descriptors": emitted.layout.descriptors,
+        "push_words": emitted.layout.push_words,
+        "workspace": emitted.workspace,
+        "work": emitted.work,
+    }
+    return facts, jit.compile_object(emitted.text, host)
+
+
+def _cached_build(shader: Shader, options: Options) -> tuple[dict[str, Any], bytes]:
+    host, cache = current_host(), Cache("objects", _CACHE_BYTES)
+    choices = (
+        shader.entry.name,
+        sorted(shader.spec.items()),
+        shader.subgroup_size,
+        options.element_layout,
+        options.reverse,
+    )
+    key = repr((choices, host, llvmlite.__version__)).encode() + code_fingerprint("cpu", "spirv") + bytes(shader.module)
+    entry = cache.get(key)
+    if entry is None:
+        facts, code = build(shader, options, Hooks(), host)
+        entry = json.dumps(facts).encode() + b"\n" + code
+        cache.put(key, entry)
+    line, _, code = entry.partition(b"\n")
+    return json.loads(line), code
+
+
+class Program:
+    """Safe to dispatch from several threads at once, and after a fork. With `hooks` the cache is not used."""
+
+    def __init__(self, shader: Shader, options: Options, hooks: Hooks | None = None) -> None:
+        facts, code = build(shader, options, hooks, current_host()) if hooks else _cached_build(shader, options)
+        self._layout = context.Layout([tuple(entry) for entry in facts["descriptors"]], facts["push_words"])
+        self._workspace_bytes: int = facts["workspace"]
+        self._work: float = facts["work"]
+        self._threads = options.threads or default_threads()
+        self._linked = jit.link(code, ["run"])
+        self._run = _RUN(self._linked.address("run"))
+        self._workspaces: list[tuple[Array, int]] = []
+
+    def dispatch(
+        self,
+        groups: tuple[int, int, int],
+        resources: Resources,
+        push: bytes,
+        addressed: Sequence[Array],
+        timeout: float | None,
+        words: Mapping[int, int] | None = None,
+    ) -> None:
+        """`words` are further words of the context."""
+        total = groups[0] * groups[1] * groups[2]
+        threads = min(self._threads, total)
+        chunk = max(1, total // (threads * _CHUNKS_PER_THREAD))
+        block = self._layout.filled({context.CHUNK: chunk, **(words or {})}, groups, resources, push, addressed)
+
+        if total * self._work <= _MAX_DIRECT_WORK:
+            self._work_on(block, self._take_workspace())
+        else:
+            tasks = [
+                partial(self._work_on, block, self._take_workspace(), resources, addressed) for _ in range(threads)
+            ]
+            run_on_threads(tasks, lambda: block.__setitem__(context.STOP, 1), timeout)
+
+    def _work_on(self, block: object, workspace: tuple[Array, int], *kept_alive: object) -> None:
+        self._run(block, workspace[1])
+        self._workspaces.append(workspace)
+
+    def _take_workspace(self) -> tuple[Array, int]:
+        try:
+            return self._workspaces.pop()
+        except IndexError:
+            memory = np.zeros(self._workspace_bytes + _ALIGNMENT, np.uint8)
+            return memory, -(-memory.ctypes.data // _ALIGNMENT) * _ALIGNMENT

@@ -1,0 +1,66 @@
+"""Atomic operations."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from spirula.cpu.hooks import Use
+from spirula.cpu.ir.memory import Space
+from spirula.cpu.ir.nodes import Node
+from spirula.cpu.translate import pointers, storage
+from spirula.cpu.translate.state import Translator, handles
+from spirula.cpu.translate.values import Pointer, Tree, kind_of, leaves, rebuilt
+from spirula.errors import Error
+from spirula.spirv import op, types
+from spirula.spirv.module import Instruction
+
+# The scalar operation that combines the old value with the operand, or one of "read", "swap" and "compare".
+_OPERATIONS = {
+    op.AtomicLoad: "read",
+    op.AtomicStore: "swap",
+    op.AtomicExchange: "swap",
+    op.AtomicCompareExchange: "compare",
+    op.AtomicCompareExchangeWeak: "compare",
+    op.AtomicIIncrement: "add",
+    op.AtomicIDecrement: "sub",
+    op.AtomicIAdd: "add",
+    op.AtomicISub: "sub",
+    op.AtomicSMin: "smin",
+    op.AtomicUMin: "umin",
+    op.AtomicSMax: "smax",
+    op.AtomicUMax: "umax",
+    op.AtomicAnd: "and",
+    op.AtomicOr: "or",
+    op.AtomicXor: "xor",
+    op.AtomicFAddEXT: "fadd",
+    op.AtomicFMinEXT: "fmin",
+    op.AtomicFMaxEXT: "fmax",
+}
+
+
+def atomic(t: Translator, pointer: Pointer, operation: str, data: Sequence[Node], use: Use = Use.ATOMIC_UPDATE) -> Node:
+    """Returns the old value. `data` is the operand and, for "compare", the expected value."""
+    if pointer.memory.space not in (Space.DESCRIPTOR, Space.PHYSICAL, Space.SHARED):
+        raise Error(f"an atomic operation on {pointer.memory.space.value} memory is not supported")
+
+    def perform(chosen: Pointer) -> list[Node]:
+        t.hooks.accessed(t, chosen, use)
+        return [chosen.perform("atomic", kind_of(pointer.type), data, operation)]
+
+    return pointer.per_descriptor(perform)[0]
+
+
+@handles(*_OPERATIONS)
+def _atomic(t: Translator, i: Instruction) -> Tree:
+    operation = _OPERATIONS[i.opcode]
+    held = t.result_type(i) if i.type else t.type_of(i.operands[3])
+    pointer = pointers.typed(t, i.operands[0], held)
+    if not isinstance(pointer, Pointer):
+        raise Error("an atomic operation on a local variable is not supported")
+    data = t.operands(i, 4 if operation == "compare" else 3) or [t.constant(1, held)]
+    use = {op.AtomicLoad: Use.ATOMIC_READ, op.AtomicStore: Use.ATOMIC_WRITE}.get(i.opcode, Use.ATOMIC_UPDATE)
+    places = [pointer]
+    if isinstance(held, types.Vector):  # each component is atomic by itself (SPV_NV_shader_atomic_fp16_vector)
+        places = [storage.part_of(t, pointer, t.u32(at)) for at in range(held.count)]
+    olds = [atomic(t, place, operation, row, use) for place, *row in zip(places, *map(leaves, data), strict=True)]
+    return rebuilt(data[0], iter(olds))

@@ -1,0 +1,282 @@
+"""Walks structured control flow: calls, selections, switches and loops.
+
+A label that several edges lead to is the end of an IR block. Each edge carries an environment, the values of the
+variables and of the ids that are live there, and what differs between the environments becomes a result of the block.
+
+A loop is first tried unrolled. The trial is rolled back if the loop's condition does not fold or its budget runs out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from operator import itemgetter
+
+from spirula.cpu.ir.nodes import Block, Node, Site
+from spirula.cpu.options import MAX_OPERATIONS
+from spirula.cpu.translate.flow import Flow, Flows, phi_input
+from spirula.cpu.translate.state import Translator
+from spirula.cpu.translate.values import Local, Tree, leaves, merged, parts, rebuilt
+from spirula.errors import Error
+from spirula.spirv import op
+from spirula.spirv.enums import LoopControl
+from spirula.spirv.module import Instruction
+
+_RETURN = 0  # the label of a function's end, and the key of its value
+_MAX_TRIPS = 1024
+_MAX_STEPS = 20 * MAX_OPERATIONS
+_MAX_CALL_DEPTH = 200
+# Nodes that an unrolled loop may make: if that keeps an array in registers, if it was asked for, and otherwise.
+_INDEXING_BUDGET, _HINTED_BUDGET, _PLAIN_BUDGET = 2500, 200, 64
+
+Environment = dict[int, Tree]
+
+
+@dataclass(slots=True)
+class _Join:
+    label: int
+    block: Block
+    before: Environment
+    edges: list[Environment] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class _Frame:
+    flow: Flow
+    calls: Site
+    returns: Tree
+    joins: dict[int, _Join] = field(default_factory=dict)
+
+
+class _KeepRolled(Exception):
+    """Ends the innermost trial."""
+
+
+class Walker:
+    def __init__(self, t: Translator, flows: Flows) -> None:
+        self._t = t
+        self._graph = t.graph
+        self._flows = flows
+        self._frames: list[_Frame] = []
+        self._rolled: set[tuple[int, Site]] = set()
+        self._condition_must_fold = False
+        self._steps = 0
+
+    def call(self, function: int, arguments: Sequence[Tree]) -> Tree:
+        t, flow, site = self._t, self._flows.of(function), self._graph.site
+        if len(site) > _MAX_CALL_DEPTH:
+            raise Error(f"calls nest deeper than the limit of {_MAX_CALL_DEPTH}")
+        t.values.update(zip(flow.parameters, arguments, strict=True))
+        frame = _Frame(flow, site, t.undefined(t.type_of(function)))
+        must_fold, self._condition_must_fold = self._condition_must_fold, False
+        self._frames.append(frame)
+        join = self._open(_RETURN)
+        self._walk(flow.entry)
+        returned = self._close(join)
+        self._frames.pop()
+        self._graph.site, self._condition_must_fold = site, must_fold
+        return t.values[_RETURN] if returned else frame.returns
+
+    def _open(self, label: int) -> _Join:
+        join = self._frames[-1].joins[label] = _Join(label, self._graph.open_block(), dict(self._t.variables))
+        return join
+
+    def _close(self, join: _Join) -> bool:
+        """Continue after a join with the merged environment. Returns whether any edge leads there."""
+        t, frame = self._t, self._frames[-1]
+        del frame.joins[join.label]
+        self._graph.close_block()
+        t.variables = dict(join.before)
+        if not join.edges:
+            return False
+        dead = frame.flow.variables.difference(frame.flow.live.get(join.label, ()))
+        merge = partial(self._graph.merge, join.block)
+        for key in join.edges[0]:
+            if key in dead:
+                continue
+            tree = merged([edge[key] for edge in join.edges], merge, join.before.get(key))
+            (t.variables if key in join.before else t.values)[key] = tree
+        return True
+
+    def _phis(self, source: int, target: int) -> Environment:
+        phis = self._frames[-1].flow.phis.get(target, ())
+        return {phi.result: self._t.value(phi_input(phi, source)) for phi in phis}
+
+    def _leave(self, target: int, carried: Environment) -> None:
+        t, frame = self._t, self._frames[-1]
+        live = frame.flow.live.get(target, ())
+        edge = {key: t.values[key] for key in live if key not in frame.flow.variables} | t.variables | carried
+        frame.joins[target].edges.append(edge)
+        self._graph.exit(frame.joins[target].block)
+
+    def _go(self, source: int, target: int) -> int | None:
+        """Take an edge. Returns the label to go on with, or None if the edge is an exit."""
+        if target in self._frames[-1].joins:
+            self._leave(target, self._phis(source, target))
+            return None
+        self._t.values.update(self._phis(source, target))
+        return target
+
+    def _go_if(self, condition: Node, source: int, target: int) -> None:
+        variables = dict(self._t.variables)
+        with self._graph.branch(condition):
+            self._walk(self._go(source, target))
+        self._t.variables = variables
+
+    def _walk(self, label: int | None) -> None:
+        """Translate from `label` until control has left by an exit."""
+        while label is not None:
+            block = self._frames[-1].flow.blocks[label]
+            is_header = len(block) > 1 and block[-2].opcode == op.LoopMerge
+            label = self._loop(label, block[-2]) if is_header else self._block(label)
+
+    def _block(self, label: int) -> int | None:
+        t, frame = self._t, self._frames[-1]
+        *body, last = frame.flow.blocks[label]
+        self._steps += len(body) + 1
+        if self._steps > _MAX_STEPS:
+            raise Error(f"with its calls inlined, the kernel exceeds the limit of {MAX_OPERATIONS:,} operations")
+        for instruction in body:
+            self._graph.site = (*frame.calls, instruction)
+            if instruction.opcode == op.FunctionCall:
+                t.values[instruction.result] = self.call(instruction.operands[0], t.operands(instruction, 1))
+            else:
+                t.execute(instruction)
+                t.hooks.executed(t, instruction)
+        self._graph.site = (*frame.calls, last)
+        if last.opcode == op.Branch:
+            return self._go(label, last.operands[0])
+        if last.opcode in (op.Return, op.ReturnValue, op.Unreachable):
+            self._leave(_RETURN, {_RETURN: t.value(last.operands[0]) if last.operands else frame.returns})
+            return None
+        if last.opcode not in (op.BranchConditional, op.Switch):
+            t.execute(last)  # refuses it by name
+        t.hooks.executed(t, last)
+        merge = body[-1].operands[0] if body and body[-1].opcode == op.SelectionMerge else None
+        join = None if merge is None or merge in frame.joins else self._open(merge)
+        following = self._switch(label, last) if last.opcode == op.Switch else self._branch(label, last)
+        if join is None:
+            return following
+        self._walk(following)
+        return merge if self._close(join) else None
+
+    def _branch(self, label: int, branch: Instruction) -> int | None:
+        condition, (taken, other) = self._t.node(branch.operands[0]), branch.operands[1:3]
+        must_fold, self._condition_must_fold = self._condition_must_fold, False
+        if condition.op == "const" or taken == other:
+            return self._go(label, taken if condition.low else other)
+        if must_fold:
+            raise _KeepRolled
+        # The edge that leaves the farthest goes into the `If`, so that the rest of a loop stays at its top level.
+        depth = {target: rank for rank, target in enumerate(self._frames[-1].joins)}
+        innermost = len(depth) - 1
+        if depth.get(other, innermost) < depth.get(taken, innermost):
+            condition, taken, other = ~condition, other, taken
+        self._go_if(condition, label, taken)
+        return self._go(label, other)
+
+    def _switch(self, label: int, switch: Instruction) -> int | None:
+        """A case that another falls into is a join; the others go straight into their `If`."""
+        frame, words = self._frames[-1], switch.operands
+        selector, default = self._t.node(words[0]), words[1]
+        step = self._t.shader.index.case_words(switch) + 1
+        conditions: dict[int, Node] = {}
+        for at in range(2, len(words), step):
+            *literal, target = words[at : at + step]
+            matches = selector.eq(sum(word << 32 * place for place, word in enumerate(literal)))
+            conditions[target] = conditions[target] | matches if target in conditions else matches
+        conditions.pop(default, None)
+        targets = sorted({default, *conditions}.difference(frame.joins), key=frame.flow.order.__getitem__)
+        joins = [self._open(target) for target in reversed(targets) if self._is_fallen_into(target)]
+        for target, condition in conditions.items():
+            if condition.op != "const":
+                self._go_if(condition, label, target)
+            elif condition.low:
+                default = target
+        self._walk(self._go(label, default))
+        for join in reversed(joins):
+            if self._close(join):
+                self._walk(join.label)
+        return None
+
+    def _is_fallen_into(self, case: int) -> bool:
+        flow = self._frames[-1].flow
+        return sum(flow.order[before] < flow.order[case] for before in flow.predecessors[case]) > 1
+
+    def _loop(self, header: int, merge: Instruction) -> int | None:
+        self._condition_must_fold = False
+        key = (header, self._frames[-1].calls)
+        reached = None if key in self._rolled else self._try_unrolled(header, merge)
+        if reached is None:
+            self._rolled.add(key)
+            join = self._open(merge.operands[0])
+            self._rolled_loop(header, merge)
+            reached = self._close(join)
+        return merge.operands[0] if reached else None
+
+    def _iteration(self, header: int, merge: Instruction) -> bool:
+        """Returns whether the back edge is reached."""
+        continuing = merge.operands[1]
+        again = self._open(header)
+        body = self._open(continuing) if continuing != header else None
+        self._walk(self._block(header))
+        if body and self._close(body):
+            self._walk(continuing)
+        return self._close(again)
+
+    def _try_unrolled(self, header: int, merge: Instruction) -> bool | None:
+        """Returns whether the loop's end is reached, or None if the loop stays rolled."""
+        t, frame = self._t, self._frames[-1]
+        if not frame.flow.counters(header).isdisjoint(frame.flow.indexing(t.in_memory)):
+            budget = _INDEXING_BUDGET
+        elif merge.operands[2] & LoopControl.DontUnroll:
+            return None
+        else:
+            budget = _HINTED_BUDGET if merge.operands[2] & LoopControl.Unroll else _PLAIN_BUDGET
+        roll_back, limit, depth = self._graph.checkpoint(), self._graph.size + budget, len(self._frames)
+        edges = {label: (join, len(join.edges)) for label, join in frame.joins.items()}
+        variables, demoted = dict(t.variables), set(t.demoted)
+        phis = {phi.result: t.values[phi.result] for phi in frame.flow.phis[header]}
+        try:
+            join = self._open(merge.operands[0])
+            for trip in range(_MAX_TRIPS + 1):
+                self._condition_must_fold = True
+                if not self._iteration(header, merge):
+                    break
+                if self._condition_must_fold or trip == _MAX_TRIPS or (trip and self._graph.size > limit):
+                    raise _KeepRolled
+            return self._close(join)
+        except _KeepRolled:
+            roll_back()
+            del self._frames[depth:]
+            frame.joins = {label: join for label, (join, _) in edges.items()}
+            for join, count in edges.values():
+                del join.edges[count:]
+            t.variables, t.demoted = variables, demoted
+            t.values.update(phis)
+            return None
+        finally:
+            self._condition_must_fold = False
+
+    def _rolled_loop(self, header: int, merge: Instruction) -> None:
+        t, flow = self._t, self._frames[-1].flow
+        pointers = (t.values.get(root) for root in flow.written(flow.loop_blocks(header)))
+        written = {pointer.variable for pointer in pointers if isinstance(pointer, Local)}
+        dead = flow.variables - flow.live[header]
+        keys = [*sorted(written.intersection(t.variables) - dead), *(phi.result for phi in flow.phis[header])]
+
+        def current() -> Tree:
+            return tuple([t.variables[key] if key in t.variables else t.values[key] for key in keys])
+
+        initial = current()
+        nodes = leaves(initial)
+        loop = self._graph.open_loop()
+        carried = rebuilt(initial, iter([self._graph.parameter(loop, node) for node in nodes]))
+        for key, tree in zip(keys, parts(carried), strict=True):
+            (t.variables if key in t.variables else t.values)[key] = tree
+        if self._iteration(header, merge):
+            merged([carried, current()], itemgetter(0))  # refuses a pointer that has moved to another variable
+            self._graph.close_loop(loop, leaves(current()))
+        else:
+            self._graph.close_loop(loop, None)

@@ -1,0 +1,186 @@
+"""What a SPIR-V value is during translation: a tree whose leaves are nodes and pointers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+from spirula.cpu.ir.integers import split_constant
+from spirula.cpu.ir.memory import MAX_DISPLACEMENT, Access, Memory, Space
+from spirula.cpu.ir.nodes import Node, Tile
+from spirula.cpu.numerics import register_type
+from spirula.cpu.options import MAX_MATRIX_ELEMENTS, within
+from spirula.errors import Error
+from spirula.spirv import types
+from spirula.spirv.enums import Scope
+from spirula.spirv.fold import signed
+from spirula.spirv.types import Type
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Local:
+    """A pointer into a variable that is kept as SSA values."""
+
+    variable: int
+    path: tuple[Node, ...]
+    type: Type
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Pointer:
+    """A pointer into memory. `selector` is None while an array of descriptors is still to be indexed.
+
+    A tensor or an image is the pointer to its descriptor. `steps` are the indices so far, each with the type that it
+    indexed, for the checker.
+    """
+
+    memory: Memory
+    selector: Node | None
+    type: Type
+    offset: int = 0
+    terms: tuple[tuple[Node, int], ...] = ()
+    steps: tuple[tuple[Node, Type], ...] = ()
+
+    @property
+    def selected(self) -> Node:
+        if self.selector is None:
+            raise Error(f"the array of descriptors {self.memory.name} is used as a whole, which is not supported")
+        return self.selector
+
+    def moved(self, index: Node, stride: int, type: Type) -> Pointer:
+        """`index`, which is signed, times `stride` bytes further on."""
+        if index.op == "const":
+            return replace(self, offset=self.offset + signed(index.low, index.bits) * stride, type=type)
+        rest, addend = split_constant(index)
+        addend = signed(addend, index.bits)
+        if abs(addend) >= MAX_DISPLACEMENT:
+            rest, addend = index, 0
+        return replace(self, offset=self.offset + addend * stride, terms=(*self.terms, (rest, stride)), type=type)
+
+    def at(self, offset: int, type: Type) -> Pointer:
+        return replace(self, offset=self.offset + offset, type=type)
+
+    def byte_offset(self) -> Node:
+        total = self.selected.graph.constant("i64", self.offset)
+        for index, stride in self.terms:
+            total += index.resize(64, signed=True) * stride
+        return total
+
+    def perform(
+        self, op: str, kind: str, data: Sequence[Node] = (), how: object = None, tile: Tile | None = None
+    ) -> Node:
+        """A node that accesses memory here. The selector must be uniform."""
+        access = Access(self.memory, self.offset, tuple(stride for _, stride in self.terms), how)
+        args = [self.selected, *(index for index, _ in self.terms), *data]
+        return self.selected.graph.perform(op, kind, args, access, tile)
+
+    def per_descriptor(self, action: Callable[[Pointer], Sequence[Node]]) -> list[Node]:
+        """Run `action` with a uniform selector, once for each descriptor that an active lane has chosen."""
+        return self.selected.graph.for_each_distinct(self.selected, lambda one: action(replace(self, selector=one)))
+
+
+Tree: TypeAlias = "Node | Local | Pointer | tuple[Tree, ...]"
+
+
+def kind_of(t: Type) -> str:
+    """The LLVM type that holds a scalar, or the components of a vector or matrix."""
+    scalar = types.scalar_of(t)
+    return register_type(scalar.format) if isinstance(scalar, types.Float) else f"i{scalar.bits}"
+
+
+def tile_of(t: types.CooperativeMatrix) -> Tile:
+    """Narrow floats are kept as float32, which holds them exactly and is what a multiplication wants."""
+    if t.scope not in (Scope.Subgroup, Scope.Workgroup):
+        raise Error(f"{t} is not supported: a cooperative matrix must have subgroup or workgroup scope")
+    within(t.rows * t.columns, MAX_MATRIX_ELEMENTS, "elements in one matrix")
+    narrow = isinstance(t.element, types.Float) and t.element.bits < 32
+    return Tile("float" if narrow else kind_of(t), t.rows, t.columns, t.scope == Scope.Workgroup)
+
+
+def scalar_count(t: Type) -> int:
+    if isinstance(t, types.Struct):
+        return sum(scalar_count(member.type) for member in t.members)
+    return types.part_count(t) * scalar_count(types.part_type(t, 0)) if isinstance(t, types.Composite) else 1
+
+
+def parts(tree: Tree) -> tuple[Tree, ...]:
+    assert isinstance(tree, tuple), tree
+    return tree
+
+
+def leaf(tree: Tree) -> Node:
+    assert isinstance(tree, Node), tree
+    return tree
+
+
+def leaves(tree: Tree) -> list[Node]:
+    """The nodes of a tree, in order. A pointer counts as its selector and its byte offset."""
+    if isinstance(tree, Node):
+        return [tree]
+    if isinstance(tree, tuple):
+        return [node for part in tree for node in leaves(part)]
+    if isinstance(tree, Local):
+        return list(tree.path)
+    return [] if tree.selector is None else [tree.selector, tree.byte_offset()]
+
+
+def rebuilt(model: Tree, nodes: Iterator[Node]) -> Tree:
+    """A tree like `model` whose `leaves` are the next of `nodes`."""
+    if isinstance(model, Node):
+        return next(nodes)
+    if isinstance(model, tuple):
+        return tuple([rebuilt(part, nodes) for part in model])
+    if isinstance(model, Local):
+        return replace(model, path=tuple(next(nodes) for _ in model.path))
+    if model.selector is None:
+        return model
+    return Pointer(model.memory, next(nodes), model.type, terms=((next(nodes), 1),))
+
+
+def merged(trees: Sequence[Any], merge: Callable[[Sequence[Node]], Node], before: Tree | None = None) -> Tree:
+    """One tree from several of a type, with `merge` for each set of matching nodes. What is still `before` stays."""
+    first = trees[0]
+    if first is before and all(tree is first for tree in trees):
+        return before
+    if isinstance(first, Node):
+        return merge(trees)
+    if isinstance(first, tuple):
+        olds = before if isinstance(before, tuple) else [None] * len(first)
+        return tuple([merged(column, merge, old) for old, *column in zip(olds, *trees, strict=True)])
+    written = [tree for tree in trees if isinstance(tree, Local) or not _is_unwritten(tree)] or [first]
+    if len({(tree.variable, len(tree.path)) if isinstance(tree, Local) else tree.memory for tree in written}) > 1:
+        raise Error("a pointer that is chosen at run time among different variables is not supported")
+    if isinstance(first, Local):
+        return replace(first, path=tuple(map(merge, zip(*(tree.path for tree in trees), strict=True))))
+    return _merged_pointer(trees, written[0], merge)
+
+
+def _is_unwritten(pointer: Pointer) -> bool:
+    return pointer.memory.space is Space.PHYSICAL and all(index.op == "undef" for index, _ in pointer.terms)
+
+
+def _merged_pointer(pointers: Sequence[Pointer], model: Pointer, merge: Callable[[Sequence[Node]], Node]) -> Pointer:
+    """The sum of all the pointers' terms, each of which is zero where its pointer was not the one."""
+    if model.selector is None:
+        return model
+    graph = model.selector.graph
+    columns: dict[tuple[int, int, str], list[Node]] = {}
+    for row, pointer in enumerate(pointers):
+        shifted = [(graph.constant("i64", pointer.offset - model.offset), 1)] * (pointer.offset != model.offset)
+        for place, (index, stride) in enumerate((*pointer.terms, *shifted)):
+            zeros = [graph.constant(index.kind, 0)] * len(pointers)
+            columns.setdefault((place, stride, index.kind), zeros)[row] = index
+    terms = tuple((merge(column), stride) for (_, stride, _), column in columns.items())
+    selector = merge([pointer.selected for pointer in pointers])
+    steps = tuple(step for step in model.steps if step[0].region.open and terms == model.terms)
+    return Pointer(model.memory, selector, model.type, model.offset, terms, steps)
+
+
+def componentwise(function: Callable[..., Node], *trees: Tree) -> Tree:
+    """Apply `function` to matching leaves. A scalar beside a composite goes with each of its parts."""
+    count = next((len(tree) for tree in trees if isinstance(tree, tuple)), None)
+    if count is None:
+        return function(*trees)
+    columns = [tree if isinstance(tree, tuple) else (tree,) * count for tree in trees]
+    return tuple([componentwise(function, *row) for row in zip(*columns, strict=True)])

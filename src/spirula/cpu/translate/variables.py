@@ -1,0 +1,242 @@
+"""Declares variables, and reads and writes those that are kept as SSA values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from spirula.cpu.ir.memory import Memory, Space
+from spirula.cpu.ir.nodes import Node
+from spirula.cpu.options import MAX_PRIVATE_BYTES, MAX_PUSH_BYTES, MAX_SHARED_BYTES, MAX_VALUE_SCALARS, within
+from spirula.cpu.translate import builtins, elements, storage
+from spirula.cpu.translate.state import Translator, handles
+from spirula.cpu.translate.values import Local, Pointer, Tree, leaf, leaves, merged, parts, scalar_count
+from spirula.errors import Error
+from spirula.spirv import layout, op, types
+from spirula.spirv.enums import Decoration, StorageClass
+from spirula.spirv.grammar import KINDS
+from spirula.spirv.module import Instruction
+from spirula.spirv.shader import Shader, Variable
+from spirula.spirv.types import Type
+
+_MAX_REGISTER_SCALARS = 256  # of a variable that is written in parts
+_MAX_SELECTED_SCALARS = 8  # of an array that is indexed at run time by comparing the index with each place
+_ALIGNMENT = 64
+
+
+def _fits_memory(t: Type) -> bool:
+    if isinstance(t, types.Struct):
+        return all(_fits_memory(member.type) for member in t.members)
+    return _fits_memory(t.element) if isinstance(t, types.Array) else layout.size_of(t) > 0
+
+
+def _held(shader: Shader, variable: int) -> Type:
+    pointer = shader.declarations.type_of(variable)
+    assert isinstance(pointer, types.Pointer)
+    return pointer.pointee
+
+
+def too_large(shader: Shader) -> set[int]:
+    """The local variables that go to memory from the start. One that is assigned whole may be a constant table."""
+    code = [
+        i for function in shader.functions for block in shader.index.functions[function].blocks.values() for i in block
+    ]
+    assigned = {i.operands[0] for i in code if i.opcode == op.Store}
+    large = set()
+    for i in (*shader.index.globals, *code):
+        if i.opcode == op.Variable and i.operands[0] in (StorageClass.Function, StorageClass.Private):
+            held = _held(shader, i.result)
+            limit = MAX_VALUE_SCALARS if i.result in assigned or len(i.operands) > 1 else _MAX_REGISTER_SCALARS
+            if scalar_count(held) > limit and _fits_memory(held):
+                large.add(i.result)
+    return large
+
+
+def name_of(t: Translator, variable: int) -> str:
+    held = _held(t.shader, variable)
+    return t.shader.index.names.get(variable) or (held.name if isinstance(held, types.Struct) else "") or f"%{variable}"
+
+
+def declare_globals(t: Translator) -> None:
+    for variable in t.shader.variables.values():
+        name, size = name_of(t, variable.id), layout.size_of(variable.type)
+        if variable.storage == StorageClass.Private:
+            _declare_local(t, variable.id, variable.initializer)
+        elif variable.storage == StorageClass.Input:
+            t.values[variable.id] = Local(variable.id, (), variable.type)
+            t.variables[variable.id] = builtins.value_of(t, variable)
+        elif variable.storage == StorageClass.Workgroup:
+            memory = _shared_memory(t, variable)
+            t.values[variable.id] = Pointer(memory, t.u32(0), variable.type)
+            t.hooks.declared(t, memory, variable.initializer is not None)  # shared memory always starts as zeros
+        elif variable.storage == StorageClass.PushConstant:
+            size = within(size, MAX_PUSH_BYTES, "bytes of push constants")
+            t.memories[variable.id] = Memory(Space.PUSH, name, size)
+            t.values[variable.id] = Pointer(t.memories[variable.id], t.u32(0), variable.type)
+        elif variable.slot is not None:
+            held, arrayed = variable.type, isinstance(variable.type, types.Array)
+            if isinstance(held, types.Array):
+                held = held.element
+            rank = (held.rank or 0) if isinstance(held, types.Tensor) else 4 * isinstance(held, types.Image)
+            memory = Memory(Space.DESCRIPTOR, name, slot=variable.slot, arrayed=arrayed, rank=rank)
+            t.memories[variable.id] = memory
+            t.values[variable.id] = Pointer(memory, None if arrayed else t.u32(0), variable.type)
+        else:
+            raise Error(f"the storage class {KINDS['StorageClass'].name(variable.storage)} is not supported")
+
+
+def _allocate(t: Translator, key: object, space: Space, name: str, size: int) -> Memory:
+    if key not in t.memories:
+        start = layout.round_up(t.used_bytes[space], _ALIGNMENT)
+        t.memories[key] = Memory(space, name, size, start)
+        t.used_bytes[space] = start + size
+        within(t.used_bytes[Space.SHARED], MAX_SHARED_BYTES, "bytes of shared memory")
+        within(t.used_bytes[Space.PRIVATE] // t.lanes, MAX_PRIVATE_BYTES, "bytes of private memory an invocation")
+    return t.memories[key]
+
+
+def _shared_memory(t: Translator, variable: Variable) -> Memory:
+    """All shared blocks are views of one memory (SPV_KHR_workgroup_memory_explicit_layout)."""
+
+    def is_block(other: Variable) -> bool:
+        held = other.type
+        block = isinstance(held, types.Struct) and t.shader.index.decorated(held.id, Decoration.Block)
+        return other.storage == StorageClass.Workgroup and block
+
+    views = list(filter(is_block, t.shader.variables.values())) if is_block(variable) else [variable]
+    size = max(layout.size_of(view.type) for view in views)
+    return _allocate(t, views[0].id, Space.SHARED, " or ".join(name_of(t, view.id) for view in views), size)
+
+
+@handles(op.Variable)
+def _variable(t: Translator, i: Instruction) -> None:
+    _declare_local(t, i.result, i.operands[1] if len(i.operands) > 1 else None)
+
+
+def _declare_local(t: Translator, variable: int, initializer: int | None) -> None:
+    held = _held(t.shader, variable)
+    if variable in t.in_memory:
+        memory = _allocate(t, variable, Space.PRIVATE, name_of(t, variable), layout.size_of(held) * t.lanes)
+        pointer = t.values[variable] = Pointer(memory, t.u32(0), held)
+        t.hooks.declared(t, memory, False)
+        if initializer is not None:
+            storage.store_id(t, pointer, initializer)
+    else:
+        t.values[variable] = Local(variable, (), held)
+        t.variables[variable] = t.undefined(held, variable) if initializer is None else t.value(initializer)
+
+
+def read(t: Translator, local: Local) -> Tree:
+    whole = _held(t.shader, local.variable)
+    return extract(t, t.variables[local.variable], whole, local.path, local.variable)
+
+
+def write(t: Translator, local: Local, value: Tree) -> None:
+    whole = _held(t.shader, local.variable)
+    if local.path and scalar_count(whole) > _MAX_REGISTER_SCALARS and _demote(t, local.variable):
+        return
+    t.variables[local.variable] = insert(t, t.variables[local.variable], whole, local.path, value, local.variable)
+
+
+def _demote(t: Translator, variable: int) -> bool:
+    """Ask for a variable to be in memory on the next walk, if it can be."""
+    if not variable or not _fits_memory(_held(t.shader, variable)):
+        return False
+    if t.shader.index.definitions[variable].operands[0] == StorageClass.Input:
+        return False
+    t.demoted.add(variable)
+    return True
+
+
+def _step(t: Translator, whole: Type, index: Node, variable: int) -> tuple[Type, int]:
+    """The type and number of the parts that `index` chooses among."""
+    assert isinstance(whole, types.Composite)
+    count = types.part_count(whole)
+    t.hooks.indexed(t, name_of(t, variable) if variable else "", index, count, whole)
+    return types.part_type(whole, index.low), count
+
+
+def _select(condition: Node, then: Tree, otherwise: Tree) -> Tree:
+    def pick(pair: Sequence[Node]) -> Node:
+        if pair[0].tile is None:
+            return condition.select(*pair)
+        return condition.graph.choose(condition, lambda: pair[:1], pair[1:])[0]
+
+    return merged([then, otherwise], pick, otherwise)
+
+
+def extract(t: Translator, tree: Tree, whole: Type, path: Sequence[Node], variable: int = 0) -> Tree:
+    """The part at `path`, which is zero if an index is out of range."""
+    if not path:
+        return tree
+    index, rest = path[0], path[1:]
+    if isinstance(whole, types.CooperativeMatrix):
+        return elements.owned(t, leaf(tree), whole, index)
+    if index.op != "const" and scalar_count(whole) > 4 and (table := _table(t, tree, whole, variable)):
+        for step in path:
+            table = storage.part_of(t, table, step)
+        return storage.load(t, table)
+    part, count = _step(t, whole, index, variable)
+    if index.constant is not None and index.low < count:
+        return extract(t, parts(tree)[index.low], part, rest, variable)
+    result = t.constant(0, part)
+    if index.op != "const" and not (scalar_count(whole) > _MAX_SELECTED_SCALARS and _demote(t, variable)):
+        for at in range(index.low, min(count, index.high + 1)):
+            result = _select(index.eq(at), parts(tree)[at], result)
+    return extract(t, result, part, rest, variable)
+
+
+def insert(t: Translator, tree: Tree, whole: Type, path: Sequence[Node], value: Tree, variable: int = 0) -> Tree:
+    """`tree` with the part at `path` replaced, or as it was if an index is out of range."""
+    if not path:
+        return value
+    index, rest = path[0], path[1:]
+    if isinstance(whole, types.CooperativeMatrix):
+        return elements.with_owned(t, leaf(tree), whole, index, leaf(value))
+    part, count = _step(t, whole, index, variable)
+    if index.op != "const" and scalar_count(whole) > _MAX_SELECTED_SCALARS and _demote(t, variable):
+        return tree
+    result = list(parts(tree))
+    for at in range(index.low, min(count, index.high + 1)):
+        result[at] = _select(index.eq(at), insert(t, result[at], part, rest, value, variable), result[at])
+    return tuple(result)
+
+
+def _table(t: Translator, tree: Tree, whole: Type, variable: int) -> Pointer | None:
+    """A composite of constants as read-only memory, which all lanes share."""
+    if not _fits_memory(whole):
+        return None
+    nodes = leaves(tree)
+    if any(node.op != "const" for node in nodes):
+        return None
+    key = (whole, *nodes)
+    if key not in t.memories:
+        data = bytearray(layout.size_of(whole))
+        for (offset, scalar), node in zip(storage.scalars_in(whole), nodes, strict=False):
+            if isinstance(scalar, types.Pointer):
+                return None
+            size = layout.size_of(scalar)
+            data[offset : offset + size] = node.low.to_bytes(size, "little")
+        t.memories[key] = Memory(Space.TABLE, name_of(t, variable) if variable else "", len(data), data=bytes(data))
+    return Pointer(t.memories[key], t.u32(0), whole)
+
+
+@handles(op.Select)
+def _select_instruction(t: Translator, i: Instruction) -> Tree:
+    condition, then, otherwise = t.operands(i)
+    if isinstance(condition, tuple):
+        return tuple(map(_select, leaves(condition), parts(then), parts(otherwise)))
+    return _select(leaf(condition), then, otherwise)
+
+
+@handles(op.CompositeExtract, op.VectorExtractDynamic)
+def _extract(t: Translator, i: Instruction) -> Tree:
+    path = map(t.u32 if i.opcode == op.CompositeExtract else t.index, i.operands[1:])
+    return extract(t, t.value(i.operands[0]), t.type_of(i.operands[0]), list(path))
+
+
+@handles(op.CompositeInsert, op.VectorInsertDynamic)
+def _insert(t: Translator, i: Instruction) -> Tree:
+    first, second = t.operands(i, 0, 2)
+    if i.opcode == op.VectorInsertDynamic:
+        return insert(t, first, t.result_type(i), [t.index(i.operands[2])], second)
+    return insert(t, second, t.result_type(i), [t.u32(word) for word in i.operands[2:]], first)
