@@ -5,6 +5,8 @@ from __future__ import annotations
 from spirula.spirv import op
 from spirula.spirv.module import Instruction, Module, encode_string
 
+_SOURCE_PIECE = 65_000  # characters of up to four bytes that fit in one instruction
+
 
 class Builder:
     """The lists are the sections of the logical layout; a front end may append to them directly."""
@@ -62,6 +64,15 @@ class Builder:
 
     def name_member(self, struct: int, member: int, text: str) -> None:
         self.names.append(Instruction(op.MemberName, 0, 0, (struct, member, *encode_string(text))))
+
+    def embed_source(self, language: int, version: int, name: str, text: str) -> int:
+        """Puts a file's text into the debug section, in as many pieces as it needs. Returns the id for `OpLine`."""
+        file, text = self.new_id(), text.replace("\0", " ")
+        first, *rest = (text[at : at + _SOURCE_PIECE] for at in range(0, len(text) or 1, _SOURCE_PIECE))
+        self.sources.append(Instruction(op.String, 0, file, encode_string(name)))
+        self.sources.append(Instruction(op.Source, 0, 0, (language, version, file, *encode_string(first))))
+        self.sources += [Instruction(op.SourceContinued, 0, 0, encode_string(piece)) for piece in rest]
+        return file
 
     def decorate(self, target: int, decoration: int, *values: int) -> None:
         self.decorations.append(Instruction(op.Decorate, 0, 0, (target, decoration, *values)))
