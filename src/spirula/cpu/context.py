@@ -63,7 +63,8 @@ class Layout:
                 words += (0, len(arrays))
             else:
                 words += _descriptor(arrays[0], rank) if arrays else [0] * (2 + rank)
-        head, tail = len(words), []
+        head = len(words)
+        tail: list[int] = []
         start = head + self.push_words
         for word, arrays, rank in lists:
             words[word] = start + len(tail)

@@ -37,8 +37,8 @@ class Hooks:
     def declared(self, t: Translator, memory: Memory, initialized: bool) -> None:
         """A shared or private variable in memory comes to life."""
 
-    def indexed(self, t: Translator, name: str, index: Node, count: int, indexed: Type) -> None:
-        """A part of a value that is not in memory is read or written."""
+    def indexed(self, t: Translator, name: str, index: Node, count: Node | int, indexed: Type) -> None:
+        """A part of a value that is not in memory, or a texel, is read or written."""
 
     def accessed(self, t: Translator, pointer: Pointer, use: Use, where: Node | None = None) -> None:
         """Before a scalar or a composite in memory is accessed, by the active lanes or those of them `where` holds."""

@@ -23,7 +23,7 @@ MAX_WORKSPACE_BYTES = 512 << 20  # shared, private and matrix memory together, f
 
 @dataclass(frozen=True, slots=True)
 class Options:
-    """`reverse` runs workgroups and subgroups from last to first. `threads` defaults to $SPIRULA_THREADS or all cores."""
+    """`reverse` runs workgroups and subgroups backwards. `threads` defaults to $SPIRULA_THREADS or all cores."""
 
     element_layout: str = ELEMENT_LAYOUTS[0]
     reverse: bool = False

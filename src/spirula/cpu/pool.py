@@ -44,7 +44,7 @@ def _start(task: Callable[[], object], done: threading.Lock) -> None:
 
 
 def run_on_threads(tasks: Sequence[Callable[[], object]], stop: Callable[[], None], timeout: float | None) -> None:
-    """Run each task on a thread of its own. On a timeout or any exception, `stop` makes them return before this does."""
+    """Run each task on a thread of its own. On a timeout or an exception, `stop` ends them before this returns."""
     deadline = time.monotonic() + timeout if timeout else None
     running: list[threading.Lock] = []
     try:

@@ -35,7 +35,7 @@ class Emitted:
 
 @dataclass(frozen=True, slots=True)
 class _Workspace:
-    """Offsets in bytes. From `subgroups` on, each subgroup that can be suspended has a frame and then private memory."""
+    """Offsets in bytes. From `subgroups` on, each subgroup that can suspend has a frame and then private memory."""
 
     common: int
     states: int

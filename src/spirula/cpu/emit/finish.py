@@ -69,7 +69,7 @@ def resumable_text(f: Function, frame: Value, resume: Value, points: int) -> tup
         epoch += text == EPOCH
         if stale := {name: f"%r{len(body)}.{name[1:]}" for name in names if born.get(name, epoch) != epoch}:
             body += [f"{fresh} = {reloads[name]}" for name, fresh in stale.items()]
-            text = _NAMES.sub(lambda match: stale.get(match[0], match[0]), text)  # noqa: B023
+            text = _NAMES.sub(lambda match: stale.get(match[0], match[0]), text)
         body.append(f"{value.name} = {text}" if value else text)
         if value and len(epochs[value.name]) > 1:
             born[value.name] = epoch

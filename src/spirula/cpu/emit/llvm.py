@@ -8,14 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, final
 
 from spirula.cpu.host import Host
 from spirula.cpu.ir.graph import FLOAT_COMPARISONS, FORMATS, INTEGER_COMPARISONS
+from spirula.cpu.ir.integers import OPCODES
 from spirula.cpu.numerics import Library
 from spirula.cpu.operators import Operators
 
-_INSTRUCTIONS = frozenset("add sub mul udiv urem sdiv srem and or xor shl lshr ashr fadd fsub fmul fdiv".split())
+_INSTRUCTIONS = frozenset({*OPCODES, "fadd", "fsub", "fmul", "fdiv"}) - INTEGER_COMPARISONS
 _INTRINSICS = {"ftrunc": "trunc", "roundeven": "rint"}
 _METADATA = '!0 = !{!"branch_weights", i32 2000, i32 1}\n!1 = !{!"branch_weights", i32 1, i32 2000}\n!2 = !{}\n'
 
@@ -30,6 +31,7 @@ def _literal(kind: str, bits: int) -> str:
     return f"bitcast (i{FORMATS[kind].bits} {bits} to {kind})" if kind in FORMATS else str(bits)
 
 
+@final
 class Value(Operators):
     __slots__ = ("f", "kind", "lanes", "name", "type")
 
@@ -43,12 +45,12 @@ class Value(Operators):
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
 
-    def like(self, other: Self | float) -> Any:
+    def like(self, other: Value | float) -> Value:
         if isinstance(other, Value):
             return other
         return self.f.constant(self.kind, FORMATS[self.kind].encode(other) if self.is_float else int(other))
 
-    def apply(self, op: str, *others: Self | float) -> Any:
+    def apply(self, op: str, *others: Value | float) -> Value:
         a, *rest = self.f.spread_all([self, *map(self.like, others)])
         if op in _INSTRUCTIONS:
             return self.f.value(a.kind, a.lanes, f"{op} {a}, {rest[0].name}")
@@ -61,7 +63,7 @@ class Value(Operators):
         flag = [self.f.constant("i1", 0)] * (op in ("ctlz", "cttz"))
         return self.f.pure_call(f"@llvm.{_INTRINSICS.get(op, op)}", a.kind, a.lanes, a, *rest, *flag)
 
-    def cast(self, op: str, kind: str) -> Any:
+    def cast(self, op: str, kind: str) -> Value:
         if kind == self.kind:
             return self
         return self.f.value(kind, self.lanes, f"{op} {self} to {type_name(kind, self.lanes)}")

@@ -22,14 +22,16 @@ def compute(node: Node, args: list[Value]) -> Value:
         return converted(a, *node.detail)
     if op == "math":
         args = f.spread_all(args)
-        return f.pure_call(f.unit.numerics.function(*node.detail, args[0].lanes), node.kind, args[0].lanes, *args)
+        (name, format), lanes = node.detail, args[0].lanes
+        return f.pure_call(f.unit.numerics.function(name, format, lanes), node.kind, lanes, *args)
     if op in ("udiv", "urem", "sdiv", "srem") and max(a.lanes, args[1].lanes) > 1 and node.args[1].op != "const":
         return _divide(op, *f.spread_all(args))
     if op in ("umul.high", "smul.high"):
         x, y = (value.resize(2 * a.bits, signed=op[0] == "s") for value in args)
         return (x * y >> a.bits).resize(a.bits)
     if op == "dot4":
-        return _dot4(*f.spread_all(args), *node.detail)
+        x, y = f.spread_all(args)
+        return _dot4(x, y, *node.detail)
     return a.apply(op, *args[1:])
 
 

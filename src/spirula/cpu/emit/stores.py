@@ -16,7 +16,7 @@ from spirula.cpu.ir.nodes import Node
 
 _MAX_GAP = 16
 _NATIVE_ATOMICS = {"swap": "xchg", "smin": "min", "smax": "max"} | {
-    op: op for op in "add sub and or xor umin umax".split()
+    op: op for op in ["add", "sub", "and", "or", "xor", "umin", "umax"]
 }
 
 
@@ -72,8 +72,8 @@ def _chunks(e: Emitter, plan: Plan, values: Sequence[Value]) -> list[tuple[int, 
                 source, index = divmod(lane * pieces + piece, lanes)
                 owners[window, place + part * size + piece * unit] = lane, (part * len(sources[0]) + source, index)
     spots = []
-    for number, window in enumerate(plan.windows):
-        length, starts = window.chunks(register)
+    for number, covered in enumerate(plan.windows):
+        length, starts = covered.chunks(register)
         spots += [
             (number, start, [owners.get((number, start + at)) for at in range(0, length, unit)]) for start in starts
         ]

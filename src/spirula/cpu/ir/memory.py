@@ -25,7 +25,7 @@ class Space(Enum):
 
 @dataclass(eq=False, slots=True)
 class Memory:
-    """The range within which accesses are bounded. `start` and `size` are in bytes, where they are known at build time."""
+    """The range within which accesses are bounded. `start` and `size` are in bytes, if known at build time."""
 
     space: Space
     name: str = ""

@@ -11,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, final
 
 from spirula.cpu.operators import BITS, Operators
 from spirula.spirv.module import Instruction
@@ -99,6 +99,7 @@ class Region:
     open: bool = True
 
 
+@final
 class Node(Operators):
     """A scalar, a whole matrix, or with the kind "void" only an effect.
 
@@ -128,13 +129,13 @@ class Node(Operators):
         """The bit pattern, if it is known."""
         return self.low if self.op == "const" else None
 
-    def like(self, other: Self | float) -> Any:
+    def like(self, other: Node | float) -> Node:
         return other if isinstance(other, Node) else self.graph.number(self.kind, other)
 
-    def apply(self, op: str, *others: Self | float) -> Any:
+    def apply(self, op: str, *others: Node | float) -> Node:
         return self.graph.apply(op, self, *map(self.like, others))
 
-    def cast(self, op: str, kind: str) -> Any:
+    def cast(self, op: str, kind: str) -> Node:
         return self if kind == self.kind else self.graph.apply(op, self, kind=kind)
 
     def select(self, then: Node, otherwise: Node | float) -> Node:

@@ -33,12 +33,10 @@ def _places(t: Translator, tensor: Pointer, coordinates: int, count: int) -> lis
     inside, index = t.graph.constant("i1", 1), last.like(0)
     for coordinate, size, inner in zip(outer, sizes, sizes[1:], strict=False):
         inside, index = inside & (coordinate < size), (index + coordinate) * inner
-    start, size = (
-        replace(tensor, type=stored).moved(index + last, layout.size_of(stored), stored),
-        layout.size_of(stored),
-    )
+    step = layout.size_of(stored)
+    start = tensor.moved(index + last, step, stored)
     room = sizes[-1] - last.apply("umin", sizes[-1])
-    return [(inside & (room > n), start.at(n * size, stored)) for n in range(count)]
+    return [(inside & (room > n), start.at(n * step, stored)) for n in range(count)]
 
 
 @handles(op.TensorReadARM)

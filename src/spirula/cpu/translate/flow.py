@@ -78,7 +78,7 @@ class Flow:
         live: dict[int, set[int]] = {}
         killed: dict[int, set[int]] = {}
         for label in self.order:
-            live[label], killed[label] = reads, writes = set(), set()
+            reads, writes = live.setdefault(label, set()), killed.setdefault(label, set())
             for i in self.blocks[label]:
                 used = [] if i.opcode == op.Phi else self._uses[i]
                 whole = i.opcode == op.Store and used[0] in self.variables
@@ -126,7 +126,7 @@ class Flow:
         """The ids and variables that indices into local arrays, vectors and matrices are computed from."""
         if in_memory not in self._indexing:
             sources: dict[int, list[int]] = defaultdict(list)
-            found = set()
+            found: set[int] = set()
             for i in self._code:
                 words = i.operands
                 if i.opcode == op.Store:

@@ -89,7 +89,8 @@ def _set_view(t: Translator, i: Instruction) -> Tree:
 
 def _split(row: Node, column: Node, width: Node, sizes: Sequence[Node]) -> list[Node]:
     """The digits of `row * width + column` in the mixed radix `sizes`. Where the column is a digit, it stays plain."""
-    digits, rest = [], row * width + column
+    digits: list[Node] = []
+    rest = row * width + column
     for size in reversed(sizes):
         divisor = unsigned_divisor(size)
         if not digits and size is width:
@@ -132,13 +133,14 @@ class _Transfer:
         if self.view is None or self.view_type is None:
             return _split(row, column, width, spans)
         top, _, left, clip_width = self.view.clip
-        sizes = self.view.dimensions if self.view_type.has_dimensions else spans
         order = self.view_type.permutation
+        sizes = self.view.dimensions if self.view_type.has_dimensions else (*spans, *[self.t.u32(1)] * len(order))
         digits = _split(row - top, column - left, width.apply("umin", clip_width), [sizes[axis] for axis in order])
         coordinates = [digits[order.index(axis)] for axis in range(len(order))]
-        if not self.view_type.has_dimensions:
+        if not self.view_type.has_dimensions and len(order) == len(spans):
             return coordinates
-        index = reduce(Node.__add__, map(Node.__mul__, coordinates, self.view.strides))
+        strides = self.view.strides if self.view_type.has_dimensions else _packed_strides(sizes[: len(order)])
+        index = reduce(Node.__add__, map(Node.__mul__, coordinates, strides))
         return _split(index, index.like(0), index.like(1), spans)
 
     def visit(

@@ -141,7 +141,7 @@ def rebuilt(model: Tree, nodes: Iterator[Node]) -> Tree:
 def merged(trees: Sequence[Any], merge: Callable[[Sequence[Node]], Node], before: Tree | None = None) -> Tree:
     """One tree from several of a type, with `merge` for each set of matching nodes. What is still `before` stays."""
     first = trees[0]
-    if first is before and all(tree is first for tree in trees):
+    if before is not None and all(tree is before for tree in trees):
         return before
     if isinstance(first, Node):
         return merge(trees)
