@@ -172,3 +172,21 @@ class CheckError(Error):
 
     def __str__(self) -> str:
         return "\n\n".join(map(str, self.findings))
+
+
+_LISTED_CHOICES = 12
+
+
+def unknown(what: str, given: object, choices: Iterable[object]) -> Error:
+    """The error for a name that is not among `choices`, with the nearest of them or a list."""
+    from difflib import get_close_matches
+
+    names = list(dict.fromkeys(map(str, choices)))
+    by_lower_case = {name.lower(): name for name in names}
+    if isinstance(given, str) and (close := get_close_matches(given.lower(), by_lower_case, 1)):
+        hint = f"did you mean {by_lower_case[close[0]]!r}?"
+    elif names:
+        hint = "there are " + ", ".join(names[:_LISTED_CHOICES]) + ", ..." * (len(names) > _LISTED_CHOICES)
+    else:
+        hint = "there are none"
+    return Error(f"unknown {what} {given!r}; {hint}")

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 from spirula import compiler
 from spirula.binding.arrays import Array, is_array
 from spirula.binding.binder import Binder, Resources
-from spirula.binding.values import spec_bits, unknown
+from spirula.binding.values import spec_bits
 from spirula.cpu.options import ELEMENT_LAYOUTS, SUBGROUP_SIZES
-from spirula.errors import Error
+from spirula.errors import Error, unknown
 from spirula.spirv import pipeline, reflection
 from spirula.spirv.index import Index
 from spirula.spirv.module import Module

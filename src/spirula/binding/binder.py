@@ -11,8 +11,8 @@ import numpy as np
 
 from spirula.binding.arrays import Array, require_plain_memory, view_of
 from spirula.binding.rules import rules_for
-from spirula.binding.values import BlockPacker, MemberError, unknown
-from spirula.errors import Error
+from spirula.binding.values import BlockPacker, MemberError
+from spirula.errors import Error, unknown
 from spirula.spirv import layout, reflection, types
 from spirula.spirv.reflection import Binding, Slot
 from spirula.spirv.shader import Shader

@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 import struct
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from difflib import get_close_matches
 from math import isfinite
 from typing import Any
 
@@ -13,26 +12,12 @@ import numpy as np
 
 from spirula import floats
 from spirula.binding.arrays import Array, is_array, require_plain_memory, view_of
-from spirula.errors import Error
+from spirula.errors import Error, unknown
 from spirula.spirv import layout, types
 from spirula.spirv.fold import signed
 from spirula.spirv.reflection import SpecConstant
 
 SUBGROUP_SIZE = "subgroup_size"  # as the value of a specialization constant, ties it to the subgroup size
-_LISTED_CHOICES = 12
-
-
-def unknown(what: str, given: object, choices: Iterable[object]) -> Error:
-    """The error for a name that is not among `choices`, with the nearest of them or a list."""
-    names = list(dict.fromkeys(map(str, choices)))
-    by_lower_case = {name.lower(): name for name in names}
-    if isinstance(given, str) and (close := get_close_matches(given.lower(), by_lower_case, 1)):
-        hint = f"did you mean {by_lower_case[close[0]]!r}?"
-    elif names:
-        hint = "there are " + ", ".join(names[:_LISTED_CHOICES]) + ", ..." * (len(names) > _LISTED_CHOICES)
-    else:
-        hint = "there are none"
-    return Error(f"unknown {what} {given!r}; {hint}")
 
 
 def _integer(value: Any, t: types.Scalar, what: str) -> int:

@@ -9,12 +9,11 @@ import sys
 import tomllib
 from contextlib import suppress
 
-from spirula.binding.values import unknown
-from spirula.errors import Error
+from spirula.errors import Error, unknown
 from spirula.jobs.buffers import FILLS
 from spirula.jobs.job import Job, settings_for
-from spirula.jobs.settings import Setting
 from spirula.jobs.workload import CONTENT_KEYS, TOLERANCE_KEYS
+from spirula.settings import Setting
 
 _PLAIN_KEYS = ("entry", "target_env", "subgroup_size", "profile", "seed", "timeout", "flops")
 

@@ -8,10 +8,10 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from spirula import floats
-from spirula.binding.values import unknown
 from spirula.devices.needs import SCOPES, Shape, shape_text
 from spirula.devices.profile import LIMITS, MatrixSupport, Profile
-from spirula.jobs.settings import Setting, read_settings
+from spirula.errors import unknown
+from spirula.settings import Setting, read_settings
 from spirula.spirv.grammar import KINDS
 from spirula.spirv.validation.structure import declared_capabilities
 

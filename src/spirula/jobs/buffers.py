@@ -10,10 +10,9 @@ from zlib import crc32
 import numpy as np
 
 from spirula.binding.arrays import Array, DType, dtype_named, is_float
-from spirula.binding.values import unknown
-from spirula.errors import Error
+from spirula.errors import Error, unknown
 from spirula.files import read_bytes, write_atomically
-from spirula.jobs.settings import Setting
+from spirula.settings import Setting
 
 MAX_BUFFER_BYTES = 4 << 30
 MAX_RANK = 32

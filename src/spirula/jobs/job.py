@@ -8,7 +8,6 @@ from typing import Any
 
 from spirula.binding.values import spec_bits
 from spirula.errors import Error
-from spirula.jobs.settings import Setting, read_settings
 from spirula.kernel import (
     DEFAULT_SUBGROUP_SIZE,
     Groups,
@@ -21,6 +20,7 @@ from spirula.kernel import (
     specialize,
 )
 from spirula.options import DEFAULT_TARGET
+from spirula.settings import Setting, read_settings
 from spirula.spirv import reflection
 from spirula.spirv.index import Index
 from spirula.spirv.module import Module

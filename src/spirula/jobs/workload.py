@@ -15,11 +15,11 @@ from typing import Any
 from spirula.binding.arrays import Array, DType, dtype_of
 from spirula.binding.binder import Binder
 from spirula.binding.rules import texel_of
-from spirula.binding.values import unknown
-from spirula.errors import Error
+from spirula.binding.values import MemberError
+from spirula.errors import Error, unknown
 from spirula.jobs.buffers import SOURCES, listed_array, make_array, read_array, save_array
 from spirula.jobs.job import Job
-from spirula.jobs.settings import Setting
+from spirula.settings import Setting
 from spirula.spirv import types
 from spirula.spirv.reflection import Binding, Slot, leaves
 from spirula.testing.comparison import Comparison, Tolerance, as_array, compare
@@ -87,8 +87,11 @@ class Workload:
         self.push = self._members(push)
         self._contents = {**self.arrays, **{name: self._members(block) for name, block in blocks.items()}}
         bindings = self._bindings(self._contents)
-        with push.blamed():
+        try:
             self._binder.push(self.push, [])
+        except Error as error:
+            culprit = push.table()[error.member] if isinstance(error, MemberError) else push
+            raise culprit.error(str(error)) from None
         with root.blamed():
             self._binder.resources(bindings, [])
 

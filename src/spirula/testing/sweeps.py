@@ -13,9 +13,8 @@ from textwrap import indent
 from typing import TYPE_CHECKING, Any, Literal
 
 from spirula.binding.arrays import Array
-from spirula.binding.values import unknown
 from spirula.cpu.options import ELEMENT_LAYOUTS, SUBGROUP_SIZES
-from spirula.errors import CheckError, Error, Timeout
+from spirula.errors import CheckError, Error, Timeout, unknown
 from spirula.kernel import (
     DEFAULT_SUBGROUP_SIZE,
     Kernel,

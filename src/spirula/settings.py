@@ -14,8 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from spirula.binding.values import MemberError, unknown
-from spirula.errors import CompileError, Diagnostic, Error, Source, Span
+from spirula.errors import CompileError, Diagnostic, Error, Source, Span, unknown
 from spirula.files import read_text
 
 MAX_JOB_BYTES = 1 << 20
@@ -58,8 +57,6 @@ class Setting:
             yield
         except CompileError:
             raise
-        except MemberError as error:
-            raise self.table().get(error.member, self).error(str(error)) from None
         except Error as error:
             raise self.error(str(error)) from None
 
