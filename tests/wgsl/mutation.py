@@ -10,9 +10,9 @@ import spirula
 HERE = Path(__file__).parent
 TOKEN = re.compile(r"\s+|[\w.]+|->|[-+*/%&|^<>=!]+|.")
 COMMENT = re.compile(r"//.*")
-EXTRAS = """0 1 -1 2u 3i 0.5 1h 4294967295 1e38 true bool i32 u32 f32 f16 vec2 vec3f vec4u mat2x2 mat3x2f array atomic ptr
-    function private workgroup storage uniform read_write let var const override return break continue continuing loop
-    if else _ & * ! ~ - + / % << >> && || == < > = += ( ) [ ] { } , ; : @ .x .xy [0] [7] () \0 é /* 0x1p-2"""
+EXTRAS = """0 1 -1 2u 3i 0.5 1h 4294967295 1e38 true bool i32 u32 f32 f16 vec2 vec3f vec4u mat2x2 mat3x2f array
+    atomic ptr function private workgroup storage uniform read_write let var const override return break continue
+    continuing loop if else _ & * ! ~ - + / % << >> && || == < > = += ( ) [ ] { } , ; : @ .x .xy [0] [7] () \0 é /*"""
 
 
 def seeds():

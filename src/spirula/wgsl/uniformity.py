@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from spirula.errors import Diagnostic, Span
     from spirula.wgsl.problems import Report
 
-_UNIFORM_INPUTS = {"workgroup_id", "workgroup_index", "num_workgroups", "num_subgroups", "subgroup_size"}
+_UNIFORM_INPUTS = {"workgroup_id", "num_workgroups", "num_subgroups", "subgroup_size"}
 _WORKGROUP_SCOPE = {*signatures.BARRIER, *signatures.DERIVATIVE, *WITH_DERIVATIVES, "workgroupUniformLoad"}
 _VARYING = {*signatures.SUBGROUP, *signatures.DERIVATIVE, *WITH_DERIVATIVES, *ATOMICS}
 _REDUCTIONS = ("Add", "All", "And", "Any", "Ballot", "Broadcast", "BroadcastFirst", "Max", "Min", "Mul", "Or", "Xor")
@@ -194,9 +194,10 @@ class _Graph:
                 self._flow_into(next(exits for exits in reversed(self._exits) if exits.is_loop).at_continue)
         elif isinstance(statement, tree.Loop):
             return self._loop(statement, flow)
-        else:
-            assert isinstance(statement, tree.If | tree.Switch)
-            return self._choice(statement, flow)
+        elif isinstance(statement, tree.If):
+            return self._if(statement, flow)
+        elif isinstance(statement, tree.Switch):
+            return self._switch(statement, flow)
         return flow
 
     def _declare(self, symbol: Symbol, flow: Node) -> None:
@@ -226,30 +227,34 @@ class _Graph:
     def _condition(self, condition: Expression, flow: Node) -> Node:
         return Node([self._value(condition, flow)], condition.at, "control flow depends on a value that may differ")
 
-    def _choice(self, statement: tree.If | tree.Switch, flow: Node) -> Node:
-        exits, ends = _Exits(statement, self._state), []
+    def _branch(self, block: tree.Block, flow: Node, exits: _Exits) -> Node:
+        """One of several alternatives, each of which starts from the same values."""
+        before = {symbol: self._state[symbol] for symbol in exits.at_break}
+        end = self._statement(block, flow)
+        if block.behavior & NEXT:
+            self._flow_into(exits.at_break)
+        self._state.update(before)
+        return end
 
-        def branch(block: tree.Block, start: Node) -> None:
-            before = {symbol: self._state[symbol] for symbol in exits.at_break}
-            ends.append(self._statement(block, start))
-            if block.behavior & NEXT:
-                self._flow_into(exits.at_break)
-            self._state.update(before)
-
-        if isinstance(statement, tree.If):
-            chosen = flow
-            for condition, block in statement.clauses:
-                chosen = self._condition(condition, chosen)
-                branch(block, chosen)
-            branch(statement.otherwise, chosen)
-        else:
-            chosen = self._condition(statement.value, flow)
-            self._exits.append(exits)
-            for _, block in statement.cases:
-                branch(block, chosen)
-            self._exits.pop()
+    def _if(self, statement: tree.If, flow: Node) -> Node:
+        exits, clauses = _Exits(statement, self._state), []
+        for condition, block in statement.clauses:
+            before, flow = flow, self._condition(condition, flow)
+            clauses.append((before, block.behavior, self._branch(block, flow, exits)))
+        flow, behavior = self._branch(statement.otherwise, flow, exits), statement.otherwise.behavior
         self._state.update(exits.at_break)
-        return flow if statement.behavior == NEXT else Node(ends)
+        for before, own, end in reversed(clauses):  # each `else if` is a statement, after which control may reconverge
+            behavior |= own
+            flow = before if behavior == NEXT else Node([end, flow])
+        return flow
+
+    def _switch(self, switch: tree.Switch, flow: Node) -> Node:
+        chosen, exits = self._condition(switch.value, flow), _Exits(switch, self._state)
+        self._exits.append(exits)
+        ends = [self._branch(block, chosen, exits) for _, block in switch.cases]
+        self._exits.pop()
+        self._state.update(exits.at_break)
+        return flow if switch.behavior == NEXT else Node(ends)
 
     def _loop(self, loop: tree.Loop, before: Node) -> Node:
         exits = _Exits(loop, self._state)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from spirula.errors import Span
 from spirula.frontend import suggestion
 from spirula.spirv import op, pipeline
-from spirula.spirv.enums import BuiltIn, Decoration, ExecutionMode, ExecutionModel
+from spirula.spirv.enums import BuiltIn, Decoration, ExecutionMode, ExecutionModel, SourceLanguage
 from spirula.spirv.module import Instruction, Module, encode_string
 from spirula.wgsl import tree, types
 from spirula.wgsl.emit import collectives, memory, overrides
@@ -219,9 +219,31 @@ def _chosen(program: tree.Program, source: Source, name: str | None) -> list[tre
     raise error(Span(source, 0, 0), f"there is no compute entry point '{name}'{hint}")
 
 
+def _with_lines(instructions: Sequence[Instruction], file: int) -> list[Instruction]:
+    """An `OpLine` lasts to the end of its block, and nothing may come between a merge and its branch."""
+    marked: list[Instruction] = []
+    current = previous = 0
+    for instruction in instructions:
+        if instruction.opcode in (op.Function, op.FunctionParameter, op.Label, op.FunctionEnd):
+            current = 0
+        elif instruction.place and previous not in (op.SelectionMerge, op.LoopMerge):
+            _, line, column = instruction.place.locate()
+            if line != current:
+                marked.append(Instruction(op.Line, 0, 0, (file, line, column), instruction.place))
+            current = line
+        marked.append(instruction)
+        previous = instruction.opcode
+    return marked
+
+
 def emit(program: tree.Program, source: Source, options: Options) -> Module:
     entries = _chosen(program, source, options.entry)
     writer = _ModuleWriter(program, options, entries)
     for function in entries:
         writer.entry_point(function)
-    return writer.declarations.builder.finish()
+    builder = writer.declarations.builder
+    if options.debug:
+        builder.functions = _with_lines(
+            builder.functions, builder.embed_source(SourceLanguage.WGSL, 0, source.name, source.text)
+        )
+    return builder.finish()
