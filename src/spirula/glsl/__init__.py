@@ -1,0 +1,64 @@
+"""The GLSL front end: compute shaders for Vulkan, compiled to the SPIR-V that glslang would emit.
+
+`preprocessing` gives tokens; `parse` reads them and calls `check` and `builtins` to build a typed, folded tree;
+`emit` walks that tree once.
+"""
+
+from __future__ import annotations
+
+from spirula.frontend import run_deep
+from spirula.glsl.check.context import Context
+from spirula.glsl.emit.module import emit_module
+from spirula.glsl.parse.cursor import Cursor
+from spirula.glsl.parse.declarations import shader
+from spirula.glsl.preprocessing.directives import Preprocessor
+from spirula.glsl.report import Problem, Report
+from spirula.glsl.tree import Program
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from spirula.errors import Source
+    from spirula.options import Options
+    from spirula.spirv.module import Module
+
+__all__ = ["compile", "preprocess"]
+
+_GLSLC_EXTENSIONS = {"GL_GOOGLE_include_directive", "GL_GOOGLE_cpp_style_line_directive"}
+
+
+def preprocess(source: Source, options: Options) -> str:
+    """The shader with its includes, conditionals and macros resolved."""
+    from spirula.glsl.preprocessing.printer import print_tokens
+
+    report = Report()
+    preprocessor = Preprocessor(options, report)
+    run_deep(lambda: preprocessor.run(source))
+    report.raise_errors()
+    return print_tokens(preprocessor, source.name)
+
+
+def compile(source: Source, options: Options) -> Module:
+    report = Report()
+    try:
+        module = run_deep(lambda: _compile(source, options, report))
+    except Problem as problem:
+        report.problem(problem)
+    except RecursionError:
+        report.error(None, f"{source.name} nests too deeply to compile")
+    report.raise_errors()
+    module.warnings = report.diagnostics
+    return module
+
+
+def _compile(source: Source, options: Options, report: Report) -> Module:
+    preprocessor = Preprocessor(options, report)
+    end = preprocessor.run(source)
+    if not preprocessor.version:
+        first = preprocessor.tokens[0] if preprocessor.tokens else end
+        report.give_up(first, "a shader starts with its version, such as '#version 450'")
+    program = Program(end, preprocessor.version, preprocessor.es)
+    if options.dialect == "glslc":
+        program.extensions |= _GLSLC_EXTENSIONS
+    shader(Cursor(Context(program, options, report), preprocessor.tokens, preprocessor.notices, end))
+    report.raise_errors()
+    return emit_module(program, options, source)

@@ -1,0 +1,1 @@
+"""The rules of the language. The parser calls these as it reads, and gets typed, folded nodes or a `Problem`."""

@@ -1,0 +1,177 @@
+"""What the checker knows at one point of a shader: the names in scope and the extensions that are on."""
+
+from __future__ import annotations
+
+from spirula.glsl import types
+from spirula.glsl.extensions import EXPLICIT_TYPES, IMPLIED, SUPPORTED, missing
+from spirula.glsl.report import Problem
+from spirula.glsl.tree import Function, Invalid, Var, Variable
+from spirula.glsl.types import HAS_INVALID, NUMERIC_NAMES, Type
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from spirula.glsl.report import Report
+    from spirula.glsl.tokens import Token
+    from spirula.glsl.tree import Expr, Program
+    from spirula.glsl.types import Size
+    from spirula.options import Options
+
+_SMALL_ARITHMETIC = {
+    types.HAS_FLOAT16: types.FLOAT16.extensions[:-1],
+    types.HAS_INT16: types.INT16.extensions[:-1],
+    types.HAS_INT8: types.INT8.extensions[:-1],
+}
+_PRAGMAS = (
+    "use_vulkan_memory_model",
+    "use_storage_buffer",
+    "use_variable_pointers",
+    "use_replicated_composites",
+    "shader_64bit_indexing",
+    "promote_uint32_indices",
+)
+_PLAIN_TYPES = {name: type for name, (type, extensions) in NUMERIC_NAMES.items() if not extensions}
+_TYPES_BY_EXTENSION: dict[str, dict[str, Type]] = {}
+for _name, (_type, _extensions) in NUMERIC_NAMES.items():
+    for _extension in _extensions:
+        _TYPES_BY_EXTENSION.setdefault(_extension, {})[_name] = _type
+
+
+class BlockMember:
+    """A member of a block that has no instance name."""
+
+    def __init__(self, at: Token, variable: Variable, index: int) -> None:
+        self.at = at
+        self.variable = variable
+        self.index = index
+
+
+if TYPE_CHECKING:
+    Symbol = Variable | BlockMember | Type | list[Function]
+
+
+class Context:
+    def __init__(self, program: Program, options: Options, report: Report) -> None:
+        self.program = program
+        self.options = options
+        self.report = report
+        self.table = program.table
+        self.names: dict[str, Symbol] = {}
+        self.type_names = dict(_PLAIN_TYPES)
+        self.spellings: dict[Type, str] = {}
+        self.built_ins: dict[str, Variable] = {}
+        self.constant_ids: dict[int, Variable] = {}
+        self.block_names: dict[tuple[str, str], Token] = {}
+        self.references: list[tuple[Token, types.Reference]] = []
+        self.enabled: set[str] = set()
+        self.function = program.main  # global initialisers run in main
+        self.default_layouts: dict[str, dict[str, int]] = {"uniform": {}, "buffer": {}, "shared": {}}
+        self.precisions: dict[Type, str] = {}
+        self.unread: dict[Expr, None] = {}  # write-only places that nothing has yet claimed as a target
+        self.assignments = 0
+        self.operator_types: dict[tuple[str, Type, Type], tuple[Type, Type, Type]] = {}
+        self.storage_only = 0  # the HAS_ flags of the types that may be stored but not computed with
+        self.converts = self.converts_small = False
+        self._scopes: list[tuple[dict[str, tuple[Symbol | None, Token]], dict[Type, str]]] = [({}, {})]
+        self._follow_extensions()
+
+    @property
+    def is_global(self) -> bool:
+        return len(self._scopes) == 1
+
+    def open_scope(self) -> None:
+        self._scopes.append(({}, self.precisions))
+
+    def close_scope(self) -> None:
+        declared, self.precisions = self._scopes.pop()
+        for name, (hidden, _) in declared.items():
+            if hidden is None:
+                del self.names[name]
+            else:
+                self.names[name] = hidden
+
+    def in_this_scope(self, name: str) -> Symbol | None:
+        return self.names[name] if name in self._scopes[-1][0] else None
+
+    def declare(self, at: Token, symbol: Symbol) -> None:
+        name, scope = at.text, self._scopes[-1][0]
+        if name in scope:
+            self.report.error(at, f"'{name}' is already declared", [(scope[name][1], "the earlier declaration")])
+            return
+        if name.startswith("gl_") and "GL_EXT_spirv_intrinsics" not in self.enabled:
+            self.report.error(at, "names that start with 'gl_' are reserved")
+        scope[name] = self.names.get(name), at
+        self.names[name] = symbol
+
+    def notice(self, words: list[Token]) -> None:
+        """Act on an `#extension` or a `#pragma`."""
+        texts = [word.text for word in words]
+        if texts[0] == "extension":
+            named = {*SUPPORTED} if texts[1] == "all" else {texts[1]}
+            named.update(*(IMPLIED.get(name, ()) for name in named.copy()))
+            if texts[3] == "disable":
+                self.enabled -= named
+            else:
+                self.enabled |= named
+                self.program.extensions |= named if texts[1] != "all" else set()
+            self._follow_extensions()
+        elif texts[:2] == ["pragma", "shader_stage"] and texts[2:] != ["(", "compute", ")"]:
+            self.report.give_up(words[1], "Spirula compiles only compute shaders, and this names another stage")
+        elif texts[0] == "pragma" and len(texts) == 2 and texts[1] in _PRAGMAS:
+            self.program.pragmas.add(texts[1])
+
+    def _follow_extensions(self) -> None:
+        self.type_names.clear()
+        self.type_names |= _PLAIN_TYPES
+        for extension in self.enabled:
+            self.type_names |= _TYPES_BY_EXTENSION.get(extension, {})
+        self.storage_only = sum(flag for flag, names in _SMALL_ARITHMETIC.items() if self.enabled.isdisjoint(names))
+        self.converts_small = any(name.startswith((EXPLICIT_TYPES, "GL_AMD_gpu_shader")) for name in self.enabled)
+        self.converts = self.converts_small or not self.program.es or self.has("GL_EXT_shader_implicit_conversions")
+        self.operator_types.clear()
+
+    def has(self, *extensions: str) -> bool:
+        return not self.enabled.isdisjoint(extensions)
+
+    def require(self, at: Token, feature: str, *extensions: str) -> None:
+        """Report `feature` unless one of the extensions is on. The caller carries on as if it were."""
+        if extensions and self.enabled.isdisjoint(extensions):
+            self.report.error(at, missing(feature, extensions))
+
+    def require_spirv(self, at: Token, feature: str, minor: int) -> None:
+        if self.options.target.spirv < (1, minor):
+            vulkan = "vulkan1.1" if minor <= 3 else "vulkan1.2" if minor <= 5 else "vulkan1.3"
+            self.report.error(at, f"{feature} needs SPIR-V 1.{minor}; compile for {vulkan} or later")
+
+    def require_arithmetic(self, at: Token, action: str, type: Type) -> None:
+        """The storage extensions let a shader only load, store and convert 8-bit and 16-bit values."""
+        for flag, extensions in _SMALL_ARITHMETIC.items():
+            if type.contains & self.storage_only & flag:
+                self.require(at, f"{action} '{self.spell(type)}'", *extensions)
+                return
+
+    def require_desktop(self, at: Token, feature: str) -> None:
+        if self.program.es:
+            self.report.error(at, f"GLSL ES does not have {feature}")
+
+    def failed(self, problem: Problem, operands: Iterable[Expr], at: Token) -> Expr:
+        """Report the problem, unless it only follows from one that has been reported."""
+        operands = list(operands)
+        for operand in operands:
+            self.unread.pop(operand, None)
+        if not any(operand.type.contains & HAS_INVALID for operand in operands):
+            self.report.problem(problem)
+        return Invalid(at)
+
+    def spell(self, type: Type) -> str:
+        return types.spell(type, self.spellings, _spell_size)
+
+    def mismatch(self, expr: Expr, wanted: str) -> Problem:
+        return Problem(expr.at, f"expected {wanted}, found '{self.spell(expr.type)}'")
+
+
+def _spell_size(size: Size) -> str:
+    if isinstance(size, int):
+        return str(size)
+    return size.expr.variable.name if isinstance(size.expr, Var) else "(specialized)"

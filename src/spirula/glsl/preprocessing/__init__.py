@@ -1,0 +1,1 @@
+"""The preprocessor: source text in, tokens out."""

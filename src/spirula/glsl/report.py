@@ -1,0 +1,77 @@
+"""Collects the diagnostics of one compile, each with its trail of macros and includes."""
+
+from __future__ import annotations
+
+from spirula.errors import CompileError, Diagnostic
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import NoReturn
+
+    from spirula.errors import Source
+    from spirula.glsl.tokens import Token
+
+    Note = tuple[Token | None, str]
+
+MAX_ERRORS = 1000
+_MAX_TRAIL = 8
+
+
+class Problem(Exception):
+    """A fault in the shader. Whoever can carry on past it catches it and reports it."""
+
+    def __init__(self, at: Token | None, message: str, notes: Iterable[Note] = ()) -> None:
+        self.at = at
+        self.message = message
+        self.notes = notes
+
+
+class Report:
+    def __init__(self) -> None:
+        self.diagnostics: list[Diagnostic] = []
+        self.errors = 0
+        self.includers: dict[Source, Token] = {}
+
+    def error(self, at: Token | None, message: str, notes: Iterable[Note] = ()) -> None:
+        self._add(at, message, "error", notes)
+        self.errors += 1
+        if self.errors == MAX_ERRORS:
+            self.give_up(None, f"stopping after {MAX_ERRORS} errors")
+
+    def problem(self, problem: Problem) -> None:
+        self.error(problem.at, problem.message, problem.notes)
+
+    def warning(self, at: Token | None, message: str) -> None:
+        if len(self.diagnostics) < MAX_ERRORS:
+            self._add(at, message, "warning", ())
+
+    def give_up(self, at: Token | None, message: str) -> NoReturn:
+        """End the compile at once, as when a limit is passed."""
+        self._add(at, message, "error", ())
+        raise CompileError(self._errors_first())
+
+    def raise_errors(self) -> None:
+        if self.errors:
+            raise CompileError(self._errors_first())
+
+    def _errors_first(self) -> list[Diagnostic]:
+        return sorted(self.diagnostics, key=lambda diagnostic: diagnostic.severity != "error")
+
+    def _add(self, at: Token | None, message: str, severity: str, notes: Iterable[Note]) -> None:
+        lines = [Diagnostic(place, text, "note") for place, text in (*notes, *self._trail(at))]
+        self.diagnostics.append(Diagnostic(at, message, severity, lines))
+
+    def _trail(self, at: Token | None) -> list[Note]:
+        trail: list[Note] = []
+        token = at
+        while token and token.origin and len(trail) < _MAX_TRAIL:
+            written, token = token.origin
+            trail.append((written, f"expanded from macro '{token.text}'"))
+        includer = self.includers.get(at.source) if at else None
+        for _ in range(_MAX_TRAIL):
+            if includer is None:
+                break
+            trail.append((includer, "in the file included here"))
+            includer = self.includers.get(includer.source)
+        return trail
