@@ -9,10 +9,10 @@ from math import prod
 
 from spirula.devices import needs
 from spirula.devices.needs import SCOPES, Product, Shape, shape_text
-from spirula.spirv import types
 from spirula.spirv.enums import CooperativeMatrixUse, Scope
 from spirula.spirv.reflection import slot_text
 from spirula.spirv.shader import Shader
+from spirula.spirv.types import CooperativeMatrix, Int
 
 LIMITS = {  # each limit that is one number, and what it counts
     "shared_bytes": "bytes of shared memory",
@@ -53,10 +53,10 @@ class MatrixSupport:
             for shape in self.shapes
         )
 
-    def holds(self, t: types.CooperativeMatrix) -> bool:
+    def holds(self, t: CooperativeMatrix) -> bool:
         """A type has no sign to speak of until it is multiplied."""
         axes, roles = _SIDES[t.use]
-        names = {f"{sign}{t.element.bits}" for sign in "iu"} if isinstance(t.element, types.Int) else {str(t.element)}
+        names = {f"{sign}{t.element.bits}" for sign in "iu"} if isinstance(t.element, Int) else {str(t.element)}
         return (
             self.scope == SCOPES[t.scope]
             and any(not self.types[role] or names.intersection(self.types[role]) for role in roles)
