@@ -20,6 +20,13 @@ def test_run_from_flags_alone(spirula):
     assert "ok 1: equal" in printed
 
 
+def test_values_and_members_as_flags(spirula):
+    shader = """layout(binding = 0) uniform U { int n; float a; }; layout(binding = 1) buffer B { float v[]; };
+        void main() { v[n] *= a; }"""
+    spirula.write("k.comp", text(shader))
+    assert "1 5 3" in spirula("run k.comp -g 1 -b U={n=1,a=2.5} -b B=[1,2,3]")
+
+
 def test_a_mismatch_shows_where_and_still_saves(spirula):
     printed = spirula("run job.toml -p n=3 --save Y=y.npy", 1)
     assert "MISMATCH Y: 1 of 4 wrong; worst at [3]: 1, expected 9" in printed

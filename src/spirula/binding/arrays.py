@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import ml_dtypes  # noqa: F401  (teaches np.dtype the names of the narrow floats)
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,12 +15,24 @@ Array = NDArray[Any]
 DType = np.dtype[Any]
 
 _FLOAT_PREFIXES = ("float", "bfloat")
+_NUMPY_NAMES = {
+    **{format.name: format.dtype for format in floats.FORMATS},
+    **{f"{kind[0]}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
+    "bool": "bool",
+}
+
+
+def _registered(name: str) -> str:
+    """Importing ml_dtypes teaches NumPy the names of the narrow floats. It is slow, so it waits until one is needed."""
+    if name not in np.sctypeDict:
+        import ml_dtypes  # noqa: F401
+    return name
 
 
 def dtype_of(t: types.Scalar) -> DType:
     match t:
         case types.Float():
-            return np.dtype(t.format.dtype)
+            return np.dtype(_registered(t.format.dtype))
         case types.Int():
             return np.dtype(f"{'i' if t.signed else 'u'}{t.bits // 8}")
         case types.Bool():
@@ -35,17 +46,9 @@ def is_float(dtype: DType) -> bool:
 
 def dtype_named(name: str) -> DType:
     """A number type by Spirula's short name, such as "bf16" or "u8", or by NumPy's."""
-    if name not in _DTYPES:
-        raise Error(f"unknown type {name!r}; use one of {', '.join(_SHORT_NAMES)}")
-    return _DTYPES[name]
-
-
-_SHORT_NAMES = {
-    **{format.name: np.dtype(format.dtype) for format in floats.FORMATS},
-    **{str(t): dtype_of(t) for t in (types.Int(bits, sign) for sign in (True, False) for bits in (8, 16, 32, 64))},
-    "bool": np.dtype(bool),
-}
-_DTYPES = _SHORT_NAMES | {dtype.name: dtype for dtype in _SHORT_NAMES.values()}
+    if name not in _NUMPY_NAMES and name not in _NUMPY_NAMES.values():
+        raise Error(f"unknown type {name!r}; use one of {', '.join(_NUMPY_NAMES)}")
+    return np.dtype(_registered(_NUMPY_NAMES.get(name, name)))
 
 
 class _TensorMemory:
@@ -69,7 +72,9 @@ def _view_of_tensor(tensor: Any, what: object) -> Array:
     if str(tensor.layout) != "torch.strided" or tensor.is_neg() or tensor.is_conj():
         raise Error(f"{what} is a sparse or lazily negated tensor; pass a dense copy")
     name, itemsize = str(tensor.dtype).removeprefix("torch."), tensor.element_size()
-    dtype = np.dtype(name if name in np.sctypeDict else f"u{itemsize}")  # a packed type, such as float4 pairs
+    dtype = np.dtype(
+        name if _registered(name) in np.sctypeDict else f"u{itemsize}"
+    )  # a packed type, such as float4 pairs
     if not tensor.numel():
         return np.empty(tuple(tensor.shape), dtype)
     return np.asarray(_TensorMemory(tensor, itemsize)).view(dtype)

@@ -1,6 +1,7 @@
 """Time a kernel. Each run starts from the job's inputs, after one run that warms up and is compared with what is
 expected. On a Vulkan device the time is the device's own, without copies. Exits 1 on a mismatch.
 
+For example:
   spirula bench job.toml --flops 2e9
 """
 

@@ -1,6 +1,7 @@
 """Run a kernel on a Vulkan device and on the CPU, at the same subgroup size, and show how each output differs. The
 CPU's value is the one called expected. Exits 1 if a difference is past the job's tolerance.
 
+For example:
   spirula compare job.toml --device vulkan:1
 """
 

@@ -1,6 +1,7 @@
 """Show a module's capabilities and, for each compute entry point, its bindings with their layouts, its push and
 specialization constants, and its shared memory. Sizes are those after specialization.
 
+For example:
   spirula info gemm.comp --spec TILE=32
 """
 

@@ -40,7 +40,8 @@ def add_job_flags(parser: argparse.ArgumentParser) -> None:
         "--buffer",
         action="append",
         metavar="NAME=DATA",
-        help=f"FILE[:TYPE] or FILL:SHAPE[:TYPE], as in A=a.npy or 1=uniform:64x32:bf16; fills: {', '.join(FILLS)}",
+        help="FILE[:TYPE], FILL:SHAPE[:TYPE], [VALUES] or {MEMBER=VALUE}, as in A=a.npy or 1=uniform:64x32:bf16; "
+        f"a fill is a number or one of {', '.join(FILLS)}",
     )
     flag("-p", "--push", action="append", metavar="NAME=VALUE", help="a push constant")
     flag("--seed", type=int, metavar="N", help="for random buffers (default: 0)")
@@ -90,6 +91,8 @@ def integers(text: str) -> list[object]:
 
 
 def _buffer(text: str) -> dict[str, object]:
+    if isinstance(value := _value(text), list | dict):
+        return {"values" if isinstance(value, list) else "members": value}
     first, *rest = text.split(":")
     if 1 <= len(rest) <= 2 and re.fullmatch(r"[-\dx,]+", rest[0]):
         return {"fill": _value(first), "shape": integers(rest[0])} | ({"type": rest[1]} if rest[1:] else {})

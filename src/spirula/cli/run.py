@@ -1,7 +1,8 @@
 """Run a kernel once, summarise its outputs, and compare them with what is expected. Exits 1 on a mismatch.
 
-spirula run job.toml
-spirula run saxpy.comp -g 4 -b X=uniform:1000 -b Y=y.npy -p n=1000 -p a=2 --save Y=out.npy
+For example:
+  spirula run job.toml
+  spirula run saxpy.comp -g 4 -b X=uniform:1000 -b Y=y.npy -p n=1000 -p a=2 --save Y=out.npy
 """
 
 from __future__ import annotations

@@ -2,6 +2,7 @@
 pass, cannot run it, or give another result. Exits 1 if a result differs, or if a size or profile that you named
 cannot run.
 
+For example:
   spirula sweep job.toml --subgroup-sizes 32,64 --spec SUBGROUP=subgroup_size
 """
 

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from math import inf
+from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from spirula.binding.arrays import Array, DType, is_array, is_float, view_of
@@ -86,7 +86,13 @@ class Comparison:
 
 def _spacing(values: Array, dtype: DType) -> Array:
     """The distance between neighbouring numbers of `dtype` around each value."""
-    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call,unused-ignore]
+    info: Any
+    if issubclass(dtype.type, np.floating):
+        info = np.finfo(dtype)
+    else:
+        import ml_dtypes
+
+        info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call,unused-ignore]
     exponents = np.where(values == 0, info.minexp, np.frexp(values)[1] - 1)
     spacing: Array = np.ldexp(1.0, np.maximum(exponents, info.minexp) - info.nmant)
     return spacing
