@@ -17,6 +17,10 @@ def demand(kind: str, entry: str, number: int) -> Instruction:
     return Instruction(op.SourceExtension, 0, 0, encode_string(f"wgsl {kind} {entry} {number}"))
 
 
+def is_demand(instruction: Instruction) -> bool:
+    return instruction.opcode == op.SourceExtension and decode_string(instruction.operands)[0].startswith("wgsl ")
+
+
 def demands(module: Module, kind: str, entry: str) -> list[int]:
     """The numbers of the entry point's demands of one kind."""
     texts = (decode_string(i.operands)[0] for i in module.instructions if i.opcode == op.SourceExtension)
