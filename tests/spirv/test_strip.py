@@ -13,6 +13,8 @@ OpExecutionModeId %main LocalSizeId %size %size %size
 %file = OpString "a.comp" ; debug
 %format = OpString "%f"
 OpSource GLSL 450 %file ; debug
+OpSourceExtension "GL_EXT_bfloat16" ; debug
+OpSourceExtension "wgsl needs_value main 0"
 OpName %main "main" ; debug
 OpName %never "never" ; debug dead
 OpName %inner "inner" ; debug dead

@@ -13,6 +13,7 @@ from __future__ import annotations
 from spirula.spirv import op
 from spirula.spirv.enums import BuiltIn, Decoration, GLSLstd450, MemoryAccess, StorageClass
 from spirula.spirv.module import Instruction, Module, decode_string
+from spirula.spirv.pipeline import is_demand
 
 _NONE, _FIRST, _FIRST_TWO, _AFTER_FIRST = slice(0), slice(1), slice(2), slice(1, None)
 _ID_OPERANDS = {
@@ -35,7 +36,10 @@ _PURE = frozenset(
 _WRITES_THROUGH_POINTER = (GLSLstd450.Modf, GLSLstd450.Frexp)
 _UNSHARED = (StorageClass.Function, StorageClass.Private)
 _DEBUG = frozenset(
-    (op.Name, op.MemberName, op.Source, op.SourceContinued, op.SourceExtension, op.ModuleProcessed, op.Line, op.NoLine)
+    (
+        *(op.Name, op.MemberName, op.Line, op.NoLine, op.String),
+        *(op.Source, op.SourceContinued, op.SourceExtension, op.ModuleProcessed),
+    )
 )
 _ABOUT_FIRST_OPERAND = frozenset(
     (
@@ -46,9 +50,9 @@ _ABOUT_FIRST_OPERAND = frozenset(
 
 
 def strip_debug(module: Module) -> Module:
-    """Without names, lines and source text. Strings stay only if an extended instruction, a `printf`, may use them."""
-    used = {word for i in module.instructions if i.opcode == op.ExtInst for word in i.operands[2:]}
-    kept = [i for i in module.instructions if i.opcode not in _DEBUG and (i.opcode != op.String or i.result in used)]
+    """Without names, lines and source text. The strings of a `printf` stay, and so do the demands of WGSL."""
+    used = {word for i in module.instructions if i.opcode == op.ExtInst for word in i.operands[2:]} - {0}
+    kept = [i for i in module.instructions if i.opcode not in _DEBUG or i.result in used or is_demand(i)]
     return Module(module.version, module.bound, kept, module.generator)
 
 
