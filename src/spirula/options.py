@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from spirula.files import read_text
 from spirula.spirv.target import target_named
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
+    from collections.abc import Callable, Iterable, Mapping
     from typing import Literal
 
     from spirula.spirv.target import Target
@@ -15,7 +16,10 @@ DEFAULT_TARGET = "vulkan1.3"
 
 
 class Options:
-    """`included` and `missed` are results: the files that `#include` read, and the paths that it tried in vain."""
+    """`included` and `missed` are results: the files that `#include` read, and the paths that it tried in vain.
+
+    `read` gives the text of an included file; a build replaces it to learn exactly what was compiled.
+    """
 
     __slots__ = (
         "auto_map_bindings",
@@ -29,6 +33,7 @@ class Options:
         "keep_uncalled",
         "missed",
         "preamble",
+        "read",
         "round_constants",
         "target",
     )
@@ -59,5 +64,6 @@ class Options:
         self.debug = debug
         self.preamble = preamble
         self.dialect = dialect
+        self.read: Callable[[str], str] = read_text
         self.included: list[str] = []
         self.missed: list[str] = []

@@ -11,7 +11,7 @@ from math import copysign, inf, isfinite, isnan, nan
 from struct import pack, unpack
 
 from spirula.floats import F32
-from spirula.glsl.types import BOOL, MATRIX, SCALAR
+from spirula.glsl.types import BOOL, MATRIX, SCALAR, UE8M0
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -73,6 +73,8 @@ def convert_scalar(value: Value, target: Scalar, nearest: bool) -> Value:
         return target.wrap(int(value) if isfinite(value) else 0)
     if target.bits >= 32:
         return float(value)
+    if target is UE8M0 and value <= 0 and not nearest:
+        return target.format.decode(0)
     return target.format.round(value) if nearest else target.format.round(F32.round(value), truncate=True)
 
 

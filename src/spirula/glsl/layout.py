@@ -66,7 +66,11 @@ class Packing:
                 asked = layout.get("align", struct.block.layout.get("align", 1) if struct.block else 1)
                 offsets.append(round_up(layout.get("offset", end), max(alignment, asked)))
                 end = offsets[-1] + size
-            self._structs[struct, row_major] = offsets, end if self.name == "scalar" else round_up(end, largest), largest
+            self._structs[struct, row_major] = (
+                offsets,
+                end if self.name == "scalar" else round_up(end, largest),
+                largest,
+            )
         return self._structs[struct, row_major]
 
 

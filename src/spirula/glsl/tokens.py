@@ -28,7 +28,9 @@ class Token(Span):
 
     __slots__ = ("kind", "origin", "text")
 
-    def __init__(self, kind: int, text: str, source: Source, start: int, end: int, origin: Origin | None = None) -> None:
+    def __init__(
+        self, kind: int, text: str, source: Source, start: int, end: int, origin: Origin | None = None
+    ) -> None:
         self.kind = kind
         self.text = text
         self.source = source

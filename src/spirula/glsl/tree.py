@@ -22,7 +22,22 @@ if TYPE_CHECKING:
 MAX_NESTING = 1000
 
 ASSIGNMENTS = ("=", "+=", "-=", "*=", "/=", "%=", "<<=", ">>=", "&=", "^=", "|=")
-_LEVELS = (",", " ".join(ASSIGNMENTS), "?", "||", "^^", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %")
+_LEVELS = (
+    ",",
+    " ".join(ASSIGNMENTS),
+    "?",
+    "||",
+    "^^",
+    "&&",
+    "|",
+    "^",
+    "&",
+    "== !=",
+    "< > <= >=",
+    "<< >>",
+    "+ -",
+    "* / %",
+)
 PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS, start=1) for symbol in symbols.split()}
 
 MEMORY_QUALIFIERS = {
@@ -371,6 +386,27 @@ def children(node: Node) -> list[Node]:
     return [value for value in vars(node).values() if isinstance(value, Node)]
 
 
+def has_effects(expr: Node) -> bool:
+    """Whether evaluating it twice could differ from evaluating it once."""
+    stack, entered = [(expr, False)], set()
+    while stack:
+        node, in_callee = stack.pop()
+        if isinstance(node, Assign | Increment):
+            root = root_of(node.target)
+            private = isinstance(root, Var) and root.variable.storage == "local" and not root.type.contains
+            if not (in_callee and private):
+                return True
+        elif isinstance(node, BuiltinCall) and (node.outputs or node.type is VOID or "tomic" in node.name):
+            return True
+        elif isinstance(node, Call) and node.function not in entered:
+            if node.function.body is None:
+                return True
+            entered.add(node.function)
+            stack.append((node.function.body, True))
+        stack += [(child, in_callee) for child in children(node)]
+    return False
+
+
 def root_of(expr: Expr) -> Expr:
     """What a chain of members, indices and swizzles starts from."""
     while isinstance(expr, Access):
@@ -398,5 +434,6 @@ class Program:
         self.bindings: dict[Variable, int] = {}
         self.vulkan_memory_model = False
         self.has_references = False
-        self.has_relaxed = False
+        self.has_relaxed = False  # whether the shader itself asks for a lower precision
+        self.relaxed_statements: list[Node] = []  # those that read a built-in input of lower precision
         self.has_precise = False

@@ -128,7 +128,7 @@ def _atomic(operation: str) -> Builtin:
         if operation != "Store" and target.memory & WRITEONLY:
             raise Problem(target.at, "cannot read this: it is declared 'writeonly'")
         check_value_type(ctx, call, operation, target.type)
-        if target.type in (INT64, UINT64):
+        if target.type in (INT64, UINT64) and len(call.arguments) == 1 + count:
             ctx.require(call.at, "a 64-bit atomic", "GL_EXT_shader_atomic_int64", "GL_NV_shader_atomic_int64")
         check_scoped(ctx, call, operation, call.arguments[1 + count :])
 

@@ -19,7 +19,7 @@ from spirula.glsl.report import Problem
 from spirula.glsl.tree import NONUNIFORM, Text
 from spirula.glsl.types import BFLOAT16, BOOL, DOUBLE, FLOAT, FLOAT16, INT, MATRIX, SCALAR, UINT, VECTOR
 from spirula.spirv import op
-from spirula.spirv.enums import Capability, Decoration, GLSLstd450, Scope
+from spirula.spirv.enums import Capability, GLSLstd450, Scope
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -73,6 +73,8 @@ def _pair(opcode: int, number: int | None = None) -> Lower:
         targets = [e.address(output) for output in call.outputs]
         parts = [e.type(part) for part in (call.arguments[0].type, call.outputs[-1].type)]
         struct = e.result_struct(*parts)
+        if call.name == "frexp" and call.outputs[0].type.scalar is types.INT16:
+            e.extend("SPV_AMD_gpu_shader_int16")
         pair = e.emit(opcode, struct, *inputs) if number is None else e.extended(number, struct, inputs)
         if len(targets) == 1:
             e.store(targets[0], e.extract(parts[1], pair, 1))
@@ -169,7 +171,9 @@ def _trinary(first: int) -> Lower:
     def lower(e: Emitter, call: BuiltinCall) -> int:
         values, name = e.values(call.arguments), "SPV_AMD_shader_trinary_minmax"
         e.extend(name)
-        return e.result(op.ExtInst, call.type, [e.imported(name), by_family(call, (first, first + 2, first + 1)), *values])
+        return e.result(
+            op.ExtInst, call.type, [e.imported(name), by_family(call, (first, first + 2, first + 1)), *values]
+        )
 
     return lower
 
@@ -216,8 +220,10 @@ FUNCTIONS = {
     "usubBorrow": Builtin("V(V, V, out V)", _pair(op.ISubBorrow), [UINT]),
     "umulExtended": Builtin("void(V, V, out V, out V)", _pair(op.UMulExtended), [UINT]),
     "imulExtended": Builtin("void(V, V, out V, out V)", _pair(op.SMulExtended), [INT]),
-    "bitfieldExtract": Builtin("V(V, int, int)", instruction(0, op.BitFieldSExtract, op.BitFieldUExtract), _WORDS),
-    "bitfieldInsert": Builtin("V(V, V, int, int)", instruction(op.BitFieldInsert), _WORDS),
+    "bitfieldExtract": Builtin(
+        "V(V, in int, in int)", instruction(0, op.BitFieldSExtract, op.BitFieldUExtract), _WORDS
+    ),
+    "bitfieldInsert": Builtin("V(V, V, in int, in int)", instruction(op.BitFieldInsert), _WORDS),
     "bitfieldReverse": Builtin("V(V)", instruction(op.BitReverse), _WORDS),
     "bitCount": Builtin("V:signed(V)", instruction(op.BitCount), INTEGERS),
     "findLSB": Builtin("V:signed(V)", extended("FindILsb"), INTEGERS),
@@ -229,7 +235,9 @@ FUNCTIONS = {
     "dotPacked4x8EXT": _integer_dots(packed=True, accumulates=False),
     "dotPacked4x8AccSatEXT": _integer_dots(packed=True, accumulates=True),
     "debugPrintfEXT": Builtin("void(string, any...)", _printf, extensions=["GL_EXT_debug_printf"], check=_check_printf),
-    "nonuniformEXT": Builtin("@0(any)", _nonuniform, extensions=["GL_EXT_nonuniform_qualifier"], check=_check_nonuniform),
+    "nonuniformEXT": Builtin(
+        "@0(any)", _nonuniform, extensions=["GL_EXT_nonuniform_qualifier"], check=_check_nonuniform
+    ),
 }
 
 
@@ -268,7 +276,10 @@ def _add_bit_casts() -> None:
         for word, signed in (("int", True), ("uint", False)):
             integer = types.integer_type(scalar.bits, signed)
             needs = integer.extensions if scalar is DOUBLE else scalar.extensions[:2]
-            to_bits, from_bits = f"{first}BitsTo{word.capitalize()}{width}{suffix}", f"{word}{width}BitsTo{second}{suffix}"
+            to_bits, from_bits = (
+                f"{first}BitsTo{word.capitalize()}{width}{suffix}",
+                f"{word}{width}BitsTo{second}{suffix}",
+            )
             FUNCTIONS[to_bits] = Builtin(f"V:{integer}(V)", _BITCAST, [scalar], needs)
             FUNCTIONS[from_bits] = Builtin(f"V:{scalar}(V)", _BITCAST, [integer], needs)
 
@@ -322,7 +333,10 @@ def _add_extensions() -> None:
         unsigned = (types.UINT8, types.UINT16, UINT, types.UINT64)
         extract = Builtin(f"V:{scalar}(V, in uint)", lower, unsigned, scalar.extensions)
         FUNCTIONS[f"bitcastExtract{scalar.prefix}EXT"] = extract
-    for name, signature, opcode in (("assumeEXT", "void(bool)", op.AssumeTrueKHR), ("expectEXT", "V(V, V)", op.ExpectKHR)):
+    for name, signature, opcode in (
+        ("assumeEXT", "void(bool)", op.AssumeTrueKHR),
+        ("expectEXT", "V(V, V)", op.ExpectKHR),
+    ):
         lower = instruction(opcode, capability=Capability.ExpectAssumeKHR, extension="SPV_KHR_expect_assume")
         FUNCTIONS[name] = Builtin(signature, lower, (*INTEGERS, BOOL), ["GL_EXT_expect_assume"])
     for name, scope, extension in (

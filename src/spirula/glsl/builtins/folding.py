@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from spirula.glsl.types import Scalar
 
 
-def _ieee(function: Callable[..., float], at_pole: float = -math.inf, pole: float | None = None) -> Callable[..., float]:
+def _ieee(
+    function: Callable[..., float], at_pole: float = -math.inf, pole: float | None = None
+) -> Callable[..., float]:
     """Python raises where IEEE 754 gives a NaN or an infinity."""
 
     def total(*values: float) -> float:

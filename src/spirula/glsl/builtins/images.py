@@ -269,14 +269,18 @@ def _gathering(offset: str) -> Builtin:
 _ATOMIC_FORMATS = [FORMATS[name] for name in ("r32i", "r32ui", "r32f", "r64i", "r64ui")]
 _IMAGES, _TEXTURES = ("image",), ("sampler", "texture")
 FUNCTIONS = {
-    "imageLoad": _builtin(_IMAGES, lambda i: f"{i.texel.vector(4)}({_texel_parameters(i)})", _load_or_store, _check_access),
+    "imageLoad": _builtin(
+        _IMAGES, lambda i: f"{i.texel.vector(4)}({_texel_parameters(i)})", _load_or_store, _check_access
+    ),
     "imageStore": _builtin(
         _IMAGES, lambda i: f"void({_texel_parameters(i)}, {i.texel.vector(4)})", _load_or_store, _check_access
     ),
     "imageSize": _builtin(_IMAGES, lambda i: f"{_size_type(i)}(image)", _query, _check_access),
     "imageSamples": _builtin(_IMAGES, lambda i: "int(image)" * i.multisampled, _query, _check_access),
     **{f"imageAtomic{operation}": _image_atomic(operation) for operation in atomics.OPERATIONS},
-    "textureSize": _builtin(_TEXTURES, lambda i: f"{_size_type(i)}(image{', int' * _has_levels(i)})", _query, _check_access),
+    "textureSize": _builtin(
+        _TEXTURES, lambda i: f"{_size_type(i)}(image{', int' * _has_levels(i)})", _query, _check_access
+    ),
     "textureSamples": _builtin(_TEXTURES, lambda i: "int(image)" * i.multisampled, _query, _check_access),
     "textureQueryLevels": _builtin(_TEXTURES, lambda i: "int(image)" * _has_levels(i), _query, _check_access),
     "textureQueryLod": _builtin(

@@ -17,7 +17,7 @@ from spirula.glsl.check.conversions import constant_integer, is_constant
 from spirula.glsl.check.templates import tensor_addressing
 from spirula.glsl.emit import arithmetic
 from spirula.glsl.report import Problem
-from spirula.glsl.tree import WRITEONLY, Const, FunctionName
+from spirula.glsl.tree import WRITEONLY, Const, FunctionName, has_effects
 from spirula.glsl.types import BOOL, COOP_MATRIX, MATRIX, REFERENCE, SCALAR, UINT, UINT64, VECTOR, VOID
 from spirula.spirv import op
 from spirula.spirv.enums import Capability, CooperativeMatrixOperands, Decoration, TensorAddressingOperands
@@ -71,7 +71,10 @@ def _element_pointer(e: Emitter, array: Expr, offset: Expr, *, writes: bool) -> 
     e.step(place, array.type.element, e.value(offset), None)
     place.alignment = POINTER_ALIGNMENT
     operands = e.memory_operands(place, writes) or [0]
-    return e.pointer(place), operands
+    pointer = e.pointer(place)
+    if not has_effects(offset):  # glslang computes the offset again, and drops it
+        e.discard(offset)
+    return pointer, operands
 
 
 def _load(e: Emitter, call: BuiltinCall) -> int:
@@ -100,14 +103,19 @@ def _stride_and_layout(e: Emitter, call: BuiltinCall, arguments: Sequence[Expr])
 
 def _check_multiply(ctx: Context, call: BuiltinCall) -> None:
     a, b, c = (argument.type.sizes for argument in call.arguments[:3])
-    for argument, use, name in zip(call.arguments, (USE_A, USE_B, USE_ACCUMULATOR), ("A", "B", "Accumulator"), strict=False):
+    for argument, use, name in zip(
+        call.arguments, (USE_A, USE_B, USE_ACCUMULATOR), ("A", "B", "Accumulator"), strict=False
+    ):
         if argument.type.sizes[3:] not in ((), (use,)) and isinstance(argument.type.sizes[3], int):
             raise ctx.mismatch(argument, f"a matrix of use gl_MatrixUse{name}")
     if not (a[0] == b[0] == c[0] and (a[1], a[2], b[2]) == (c[1], b[1], c[2])):
         notes = [(argument.at, f"this is a '{ctx.spell(argument.type)}'") for argument in call.arguments[:3]]
         raise Problem(call.at, "the matrices must be MxK, KxN and MxN, of one scope", notes)
     for operands in call.arguments[3:]:
-        if constant_integer(ctx, operands, "the matrix operands") & ~CooperativeMatrixOperands.SaturatingAccumulationKHR:
+        if (
+            constant_integer(ctx, operands, "the matrix operands")
+            & ~CooperativeMatrixOperands.SaturatingAccumulationKHR
+        ):
             raise Problem(operands.at, "the only matrix operand is gl_MatrixOperandsSaturatingAccumulation")
 
 
@@ -188,7 +196,9 @@ def _check_transpose(ctx: Context, call: BuiltinCall) -> None:
     result, matrix = (argument.type for argument in call.arguments)
     is_nv = call.name.endswith("NV")
     if _differ(matrix.sizes[3], USE_ACCUMULATOR) or result.sizes[3] in (USE_ACCUMULATOR, *[USE_A] * is_nv):
-        raise Problem(call.at, f"'{call.name}' goes from an accumulator to a {'B' if is_nv else 'matrix of use A or B'}")
+        raise Problem(
+            call.at, f"'{call.name}' goes from an accumulator to a {'B' if is_nv else 'matrix of use A or B'}"
+        )
     swapped = any(_differ(result.sizes[a], matrix.sizes[b]) for a, b in ((0, 0), (1, 2), (2, 1)))
     if swapped or (is_nv and result.element is not matrix.element):
         raise Problem(call.at, f"'{ctx.spell(result)}' is not the transpose of '{ctx.spell(matrix)}'")
@@ -229,7 +239,11 @@ def _check_tensor_access(ctx: Context, call: BuiltinCall) -> None:
         if index:
             ctx.require(decoder.at, "a second decoder", "GL_NV_cooperative_matrix_decode_vector")
             result = function.result
-            if result.kind not in (VECTOR, types.LONG_VECTOR) or result.scalar is not component or result.sizes[0] not in (2, 4, 8):
+            if (
+                result.kind not in (VECTOR, types.LONG_VECTOR)
+                or result.scalar is not component
+                or result.sizes[0] not in (2, 4, 8)
+            ):
                 raise Problem(decoder.at, f"a vector decoder returns 2, 4 or 8 components of '{ctx.spell(component)}'")
 
 
@@ -276,7 +290,9 @@ def _setter(name: str, opcode: int, per_dimension: int = 1, fixed: int = 0) -> B
 
 
 def _builtin(signatures: str, lower: Lower, extensions: Sequence[str], check: Check | None = None) -> Builtin:
-    return Builtin(with_offsets(signatures) if "offset" in signatures else signatures, lower, (UINT,), extensions, check)
+    return Builtin(
+        with_offsets(signatures) if "offset" in signatures else signatures, lower, (UINT,), extensions, check
+    )
 
 
 _TENSOR = "place array, offset, tensorLayoutNV"

@@ -123,6 +123,14 @@ class Builtin:
         shape = self._shape(names, given)
         plain = "exact" if shape.kind > MATRIX else "in"  # long and cooperative vectors take no conversions
         directions = tuple(parameter[0] if len(parameter) > 1 else plain for parameter in words)
+        if shape.kind == LONG_VECTOR:  # glslang passes such outputs through temporaries, and has them in all widths
+            directions = tuple(
+                "result" if word == ["out", "V"] else way for word, way in zip(words, directions, strict=True)
+            )
+            over = [
+                *over,
+                *(other for other in INTEGERS if other not in over and other.family in {s.family for s in over}),
+            ]
         generic = any(name[0] in "TVWM" for name in names)
         instances = []
         for scalar in over if generic else over[:1]:

@@ -49,7 +49,11 @@ _REDUCTIONS = {
     "Max": ("FMax", "SMax", "UMax"),
     **{name: (*[f"Bitwise{name}"] * 3, f"Logical{name}") for name in ("And", "Or", "Xor")},
 }
-_SCANS = {"": GroupOperation.Reduce, "Inclusive": GroupOperation.InclusiveScan, "Exclusive": GroupOperation.ExclusiveScan}
+_SCANS = {
+    "": GroupOperation.Reduce,
+    "Inclusive": GroupOperation.InclusiveScan,
+    "Exclusive": GroupOperation.ExclusiveScan,
+}
 
 
 def _check(ctx: Context, call: BuiltinCall) -> None:
@@ -61,7 +65,9 @@ def _check(ctx: Context, call: BuiltinCall) -> None:
         raise ctx.mismatch(call.arguments[0], "a scalar or a vector of up to four components")
     if first.scalar.bits != 32 and first.scalar is not DOUBLE:
         suffix = "float16" if first.scalar.is_float else f"int{first.scalar.bits}"
-        ctx.require(call.at, f"'{call.name}' of '{ctx.spell(first)}'", f"GL_EXT_shader_subgroup_extended_types_{suffix}")
+        ctx.require(
+            call.at, f"'{call.name}' of '{ctx.spell(first)}'", f"GL_EXT_shader_subgroup_extended_types_{suffix}"
+        )
     if "Clustered" in call.name:
         if not is_constant(last):
             raise Problem(last.at, "the size of a cluster must be a constant expression")
@@ -165,9 +171,13 @@ def _check_vote(ctx: Context, call: BuiltinCall) -> None:
 
 def _add_barriers_and_older_forms() -> None:
     basic = _PARTS["basic"][:1]
-    FUNCTIONS["subgroupBarrier"] = Builtin("void()", fence(Scope.Subgroup, ALL_MEMORY, waits=True), (BOOL,), basic, _check)
+    FUNCTIONS["subgroupBarrier"] = Builtin(
+        "void()", fence(Scope.Subgroup, ALL_MEMORY, waits=True), (BOOL,), basic, _check
+    )
     for name, memory in (("", ALL_MEMORY), ("Buffer", BUFFER), ("Shared", SHARED), ("Image", IMAGE)):
-        FUNCTIONS[f"subgroupMemoryBarrier{name}"] = Builtin("void()", fence(Scope.Subgroup, memory), (BOOL,), basic, _check)
+        FUNCTIONS[f"subgroupMemoryBarrier{name}"] = Builtin(
+            "void()", fence(Scope.Subgroup, memory), (BOOL,), basic, _check
+        )
     for name, opcode in (
         ("anyInvocation", op.SubgroupAnyKHR),
         ("allInvocations", op.SubgroupAllKHR),

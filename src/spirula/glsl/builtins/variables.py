@@ -125,4 +125,7 @@ def find(ctx: Context, at: Token) -> Expr | None:
         ctx.built_ins[name].built_in = built_in
         if extension.startswith("GL_KHR_shader_subgroup"):
             ctx.require_spirv(at, f"'{name}'", 3)
+    if name in ("gl_SubgroupSize", "gl_SubgroupInvocationID"):
+        ctx.built_ins[name].precision = "mediump"
+        ctx.reads_relaxed_input = True
     return Var(at, ctx.built_ins[name])

@@ -150,8 +150,8 @@ def index(ctx: Context, at: Token, base: Expr, subscript: Expr) -> Expr:
             raise Problem(subscript.at, f"index {position} is out of range for '{ctx.spell(type)}'")
         if isinstance(type, Unsized):
             type.count = max(type.count, position + 1)
-        if isinstance(base, Const) and fixed:
-            return Const(at, type.element, base.value[position])
+        if isinstance(base, Const) and (fixed or len(base.value) == 1):  # one value stands for all components
+            return Const(at, type.element, base.value[position if fixed else 0])
     elif isinstance(type, Unsized) and not type.runtime:
         _index_at_run_time(ctx, at, base, type)
     result = Index(at, type.element, base, subscript)

@@ -35,7 +35,7 @@ def field(ctx: Context, at: Token, qualifier: Qualifier, type: Type) -> Field:
     own = Qualifier()
     vars(own).update(vars(qualifier))
     own.precision = precision_of(ctx, at, qualifier, type)
-    if innermost(type) is VOID or type.element.contains & HAS_UNSIZED and type.element is not type:
+    if innermost(type) is VOID or (type.element.contains & HAS_UNSIZED and type.element is not type):
         ctx.report.error(at, f"a member cannot be '{ctx.spell(type)}'")
         type = INVALID
     return Field(at, type, own)
@@ -144,7 +144,7 @@ def instance(ctx: Context, name: Token, struct: Struct, instance_name: Token | N
     if "buffer_reference" in layout:
         declared = ctx.names.get(name.text)
         if isinstance(declared, Reference):
-            declared.target = struct
+            declared.target = Struct(struct.name, struct.fields, qualifier)  # a type apart from the instance's
             declared.alignment = layout.get("buffer_reference_align", 16)
         if instance_name is None:
             return
@@ -158,7 +158,9 @@ def instance(ctx: Context, name: Token, struct: Struct, instance_name: Token | N
         check_binding(ctx, name, qualifier)
     if type.element is not struct:
         ctx.report.error(name, "Vulkan has no arrays of arrays of blocks")
-    variable = Variable(instance_name or name, instance_name.text if instance_name else "", type, qualifier.storage, qualifier)
+    variable = Variable(
+        instance_name or name, instance_name.text if instance_name else "", type, qualifier.storage, qualifier
+    )
     ctx.program.globals.append(variable)
     if instance_name:
         ctx.declare(instance_name, variable)

@@ -177,7 +177,9 @@ def _check_opaque_argument(argument: Expr, parameter: Variable) -> None:
     dropped = argument.memory & ~parameter.qualifier.memory & (READONLY | WRITEONLY | VOLATILE | ANY_COHERENT)
     for name, flag in MEMORY_QUALIFIERS.items():
         if dropped & flag:
-            raise Problem(argument.at, f"this is '{name}', so the parameter must be too", [(parameter.at, "it is here")])
+            raise Problem(
+                argument.at, f"this is '{name}', so the parameter must be too", [(parameter.at, "it is here")]
+            )
 
 
 def _call_builtin(ctx: Context, at: Token, builtin: Builtin, overload: Overload, arguments: list[Expr]) -> Expr:

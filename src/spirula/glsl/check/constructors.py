@@ -201,7 +201,7 @@ def _cooperative_matrix(ctx: Context, at: Token, type: Type, arguments: list[Exp
             return Const(at, type, (component.value,))
         return _composite(ctx, at, type, [component])
     check_matrix_conversion(ctx, at, source, type)
-    return _composite(ctx, at, type, arguments) if source is type else convert(ctx, arguments[0], type)
+    return convert(ctx, arguments[0], type)
 
 
 def check_matrix_conversion(ctx: Context, at: Token, source: Type, target: Type) -> None:

@@ -70,6 +70,7 @@ class Context:
         self.precisions: dict[Type, str] = {}
         self.unread: dict[Expr, None] = {}  # write-only places that nothing has yet claimed as a target
         self.assignments = 0
+        self.reads_relaxed_input = False  # in the statement being read
         self.operator_types: dict[tuple[str, Type, Type], tuple[Type, Type, Type]] = {}
         self.storage_only = 0  # the HAS_ flags of the types that may be stored but not computed with
         self.converts = self.converts_small = False
@@ -114,7 +115,9 @@ class Context:
                 self.enabled -= named
             else:
                 self.enabled |= named
-                self.program.extensions |= named if texts[1] != "all" else set()
+                self.program.extensions |= (
+                    {EXPLICIT_TYPES} if texts[1] == EXPLICIT_TYPES else set() if texts[1] == "all" else named
+                )
             self._follow_extensions()
         elif texts[:2] == ["pragma", "shader_stage"] and texts[2:] != ["(", "compute", ")"]:
             self.report.give_up(words[1], "Spirula compiles only compute shaders, and this names another stage")

@@ -8,7 +8,6 @@ from spirula.glsl.tree import Const, Convert, Var
 from spirula.glsl.types import (
     BFLOAT16,
     BOOL,
-    COOP_MATRIX,
     DOUBLE,
     FLOAT,
     HAS_NARROW_FLOAT,
@@ -92,7 +91,7 @@ def convert(ctx: Context, expr: Expr, target: Type) -> Expr:
     have, want = source.scalar, target.scalar
     if (have.contains | want.contains) & HAS_NARROW_FLOAT and have is not want:
         _check_narrow(ctx, expr, have, want)
-    if isinstance(expr, Const) and source.kind != COOP_MATRIX:
+    if isinstance(expr, Const):
         return Const(expr.at, target, fold.convert(expr.value, want, ctx.options.round_constants))
     result = Convert(expr.at, target, expr)
     if expr.spec and have.is_float == want.is_float and source.kind <= VECTOR:  # what OpSpecConstantOp can do

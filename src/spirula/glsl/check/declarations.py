@@ -132,7 +132,9 @@ def _check_variable(ctx: Context, variable: Variable, initialized: bool) -> None
     if not initialized:
         if qualifier.const:
             raise Problem(at, f"constant '{at.text}' needs a value")
-        if type.element.contains & HAS_UNSIZED or (isinstance(type, Unsized) and ctx.program.es and storage != "uniform"):
+        if type.element.contains & HAS_UNSIZED or (
+            isinstance(type, Unsized) and ctx.program.es and storage != "uniform"
+        ):
             raise Problem(at, f"'{at.text}' needs a size or an initialiser")
     if "constant_id" in qualifier.layout:
         _check_constant_id(ctx, variable)
@@ -156,8 +158,10 @@ def _check_opaque(ctx: Context, variable: Variable, inner: Type) -> None:
     at, qualifier = variable.at, variable.qualifier
     if not isinstance(inner, Image) and inner.kind != TENSOR:
         raise Problem(at, f"Vulkan does not allow opaque types in a structure such as '{inner.name}'")
+    if not isinstance(inner, Image):
+        return
     check_binding(ctx, at, qualifier)
-    if not isinstance(inner, Image) or inner.usage != "image":
+    if inner.usage != "image":
         return
     if "format" not in qualifier.layout:
         if ctx.program.es or not qualifier.memory & WRITEONLY:
@@ -200,7 +204,9 @@ def _initialize(ctx: Context, variable: Variable, value: Expr) -> Expr | None:
     elif qualifier.const and (ctx.is_global or ctx.program.es):
         raise Problem(value.at, f"the value of constant '{at.text}' is not a constant expression")
     elif ctx.is_global and ctx.program.es:
-        ctx.require(value.at, "a global initialiser that is not constant", "GL_EXT_shader_non_constant_global_initializers")
+        ctx.require(
+            value.at, "a global initialiser that is not constant", "GL_EXT_shader_non_constant_global_initializers"
+        )
     return Assign(at, "", Var(at, variable), value)
 
 
@@ -211,7 +217,9 @@ def defaults(ctx: Context, at: Token, qualifier: Qualifier) -> None:
         raise Problem(at, "defaults are set outside functions")
     if qualifier.storage in ctx.default_layouts:
         allow_only(ctx, qualifier, ("storage", "packing", "row_major"), "a default")
-        ctx.default_layouts[qualifier.storage] |= {key: layout[key] for key in ("packing", "row_major") if key in layout}
+        ctx.default_layouts[qualifier.storage] |= {
+            key: layout[key] for key in ("packing", "row_major") if key in layout
+        }
         return
     if qualifier.storage != "in":
         raise Problem(at, "qualifiers that stand alone end in 'in', 'uniform', 'buffer' or 'shared'")

@@ -98,7 +98,10 @@ def _match_operands(ctx: Context, symbol: str, left: Type, right: Type) -> tuple
     if left.kind > COOP_MATRIX or right.kind > COOP_MATRIX or BOOL in (left.scalar, right.scalar):
         return None
     if symbol in ("<<", ">>"):
-        shaped = (right.kind == SCALAR and left.kind != COOP_VECTOR) or (left.kind, left.sizes) == (right.kind, right.sizes)
+        shaped = (right.kind == SCALAR and left.kind != COOP_VECTOR) or (left.kind, left.sizes) == (
+            right.kind,
+            right.sizes,
+        )
         integers = left.scalar.is_integer and right.scalar.is_integer
         return (left, right, left) if shaped and integers and left.kind != COOP_MATRIX else None
     if widens(ctx, left.scalar, right.scalar):
@@ -213,11 +216,11 @@ def assign(ctx: Context, at: Token, target: Expr, value: Expr) -> Expr:
     check_writable(target)
     ctx.assignments += 1
     symbol, type = at.text[:-1], target.type
+    if target.memory:  # glslang lets `|=` and its kin read what is write-only, and ggml relies on that
+        ctx.unread.pop(target, None)
     if not symbol:
         if type.kind > COOP_MATRIX:
             check_copyable(ctx, target, "assign")
-        if target.memory:
-            ctx.unread.pop(target, None)
         return Assign(at, "", target, value if value.type is type else implicitly(ctx, value, type, "the target is"))
     if type.kind == REFERENCE and symbol in ("+", "-"):
         moved = _reference_arithmetic(ctx, at, symbol, target, value)

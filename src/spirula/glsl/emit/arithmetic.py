@@ -57,7 +57,13 @@ _PRODUCTS = {
     (MATRIX, VECTOR): op.MatrixTimesVector,
     (VECTOR, MATRIX): op.VectorTimesMatrix,
 }
-_CONVERSIONS = {"FF": op.FConvert, "FS": op.ConvertFToS, "FU": op.ConvertFToU, "SF": op.ConvertSToF, "UF": op.ConvertUToF}
+_CONVERSIONS = {
+    "FF": op.FConvert,
+    "FS": op.ConvertFToS,
+    "FU": op.ConvertFToU,
+    "SF": op.ConvertSToF,
+    "UF": op.ConvertUToF,
+}
 
 
 def binary(e: Memory, symbol: str, type: Type, left_type: Type, right_type: Type, left: int, right: int) -> int:
@@ -136,10 +142,11 @@ def convert(e: Memory, source: Type, target: Type, value: int, decoration: int |
     if target.kind == MATRIX:
         parts = [convert(e, source.element, target.element, e.part(value, source, i)) for i in range(source.count)]
         return e.composite(target, parts)
-    if have is want and not changes_use:  # only the spelling of a vector's type differs
-        return value
+    if have is want and not changes_use:  # the same components in another kind of vector
+        return value if e.type(source) == type_id else e.emit(op.Bitcast, type_id, value)
     if want is BOOL:
-        return e.emit(OPCODES["!="][have.family], type_id, value, e.uniform_constant(source, 0))
+        zeros = source if have.is_float else e.table.with_scalar(source, integer_type(have.bits, False))
+        return e.emit(OPCODES["!="][have.family], type_id, value, e.uniform_constant(zeros, 0))
     if have is BOOL:
         zero, one = e.uniform_constant(target, 0), e.uniform_constant(target, 1)
         return e.emit(op.Select, type_id, value, one, zero)
@@ -216,7 +223,9 @@ def _matrix(e: Memory, type: Type, sources: list[tuple[Type, int]]) -> int:
         columns = []
         for index in range(type.count):
             part = e.part(first, source, index)
-            columns.append(part if source.element is column else e.emit(op.VectorShuffle, e.type(column), part, part, *range(rows)))
+            columns.append(
+                part if source.element is column else e.emit(op.VectorShuffle, e.type(column), part, part, *range(rows))
+            )
         return e.composite(type, columns)
     if len(sources) == type.count and all(each is column for each, _ in sources):
         return e.composite(type, [value for _, value in sources])

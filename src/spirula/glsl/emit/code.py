@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from spirula.glsl.report import Problem
 from spirula.glsl.tree import Block
-from spirula.glsl.types import VOID
 from spirula.spirv import op
 from spirula.spirv.builder import Builder
 from spirula.spirv.enums import Decoration
@@ -35,7 +34,7 @@ _CONTRACTIBLE = frozenset(
         *(op.IAdd, op.ISub, op.IMul, op.SDiv, op.UDiv, op.SMod, op.UMod, op.SNegate),
     )
 )
-_NEVER_RELAXED = (op.AccessChain, op.ImageTexelPointer, op.Phi, op.SampledImage, op.Image)
+_NEVER_RELAXED = (op.AccessChain, op.ImageTexelPointer, op.Phi, op.Select, op.SampledImage, op.Image)
 
 
 class BasicBlock:
@@ -60,9 +59,7 @@ class Code(Builder):
         self.code = self.block.code
         self.specializing = False
         self.specialized_ids: set[int] = set()
-        self.relaxed: set[Node] = set()
-        self.precise: set[Node] = set()
-        self._marks = program.has_relaxed or program.has_precise
+        self.marks: dict[Node, list[int]] = {}  # RelaxedPrecision and NoContraction, for the node's instructions
         self._strings: dict[str, int] = {}
 
     def need(self, capability: int, extension: str = "") -> None:
@@ -89,7 +86,7 @@ class Code(Builder):
         result = self.bound
         self.bound = result + 1
         self.code.append(Instruction(opcode, type_id, result, operands, self.node.at))
-        if self._marks:
+        if self.node in self.marks:
             self._mark(opcode, result)
         return result
 
@@ -98,10 +95,9 @@ class Code(Builder):
         self.code.append(Instruction(opcode, 0, 0, operands, self.node.at))
 
     def _mark(self, opcode: int, result: int) -> None:
-        if self.node in self.relaxed and opcode not in _NEVER_RELAXED and getattr(self.node, "type", VOID) is not VOID:
-            self.decorate(result, Decoration.RelaxedPrecision)
-        if self.node in self.precise and opcode in _CONTRACTIBLE:
-            self.decorate(result, Decoration.NoContraction)
+        for decoration in self.marks[self.node]:
+            if opcode in _CONTRACTIBLE if decoration == Decoration.NoContraction else opcode not in _NEVER_RELAXED:
+                self.decorate(result, decoration)
 
     def extract(self, type_id: int, composite: int, *indices: int) -> int:
         return self.emit(op.CompositeExtract, type_id, composite, *indices)
@@ -112,7 +108,9 @@ class Code(Builder):
     def check_growth(self, count: int) -> None:
         """Call before code that takes about `count` ids, where a short source can ask for very many."""
         if self.bound + count > MAX_IDS // 4:
-            raise Problem(self.node.at, f"this is too large to unroll: it would take the module past {MAX_IDS // 4:,} ids")
+            raise Problem(
+                self.node.at, f"this is too large to unroll: it would take the module past {MAX_IDS // 4:,} ids"
+            )
 
     def new_block(self) -> BasicBlock:
         return BasicBlock(self.new_id())
@@ -128,7 +126,9 @@ class Code(Builder):
         self.do(op.BranchConditional, condition, then.label, otherwise.label)
         self.block.successors += then, otherwise
 
-    def select_between(self, condition: int, then: BasicBlock, otherwise: BasicBlock, merge: BasicBlock, mask: int) -> None:
+    def select_between(
+        self, condition: int, then: BasicBlock, otherwise: BasicBlock, merge: BasicBlock, mask: int
+    ) -> None:
         self.do(op.SelectionMerge, merge.label, mask)
         self.block.deferred.append(merge)
         self.branch_on(condition, then, otherwise)

@@ -139,7 +139,9 @@ class Definitions(Code):
         if type.kind > TENSOR:
             self.need(Capability.TensorAddressingNV, "SPV_NV_tensor_addressing")
             operands = [
-                self.constant(BOOL, bool(size)) if (type.kind, index) == (TENSOR_VIEW, 1) and isinstance(size, int) else self.size(size)
+                self.constant(BOOL, bool(size))
+                if (type.kind, index) == (TENSOR_VIEW, 1) and isinstance(size, int)
+                else self.size(size)
                 for index, size in enumerate(type.sizes)
             ]
             return self.intern(op.TypeTensorViewNV if type.kind == TENSOR_VIEW else op.TypeTensorLayoutNV, 0, *operands)
@@ -208,10 +210,11 @@ class Definitions(Code):
             return self.type(UINT) if type.kind == SCALAR else self._composite_type(type, self.type(UINT))
         return self.type(type)
 
-    def _struct_type(self, struct: Struct, layout: Layout | None) -> int:
+    def _struct_type(self, struct: Struct, layout: Layout | None, is_pointee: bool = False) -> int:
         if struct.block:
             name, row_major = packing_of(struct)
-            layout = self._packings[name], row_major
+            # As in glslang, a reference's block shares its structures with no other.
+            layout = Packing(name) if is_pointee else self._packings[name], row_major
         if (struct, layout) in self._structs:
             return self._structs[struct, layout]
         self._open_structs += 1
@@ -227,6 +230,9 @@ class Definitions(Code):
             self.qualify(field.qualifier, field.qualifier.precision, result, index)
         if layout:
             self._decorate_layout(struct, layout, result)
+        if struct.block:
+            is_old = struct.block.storage == "buffer" and not self.uses_storage_buffers and not is_pointee
+            self.decorate(result, Decoration.BufferBlock if is_old else Decoration.Block)
         self._open_structs -= 1
         self._define_references()
         return result
@@ -240,10 +246,6 @@ class Definitions(Code):
             if matrix.kind == MATRIX:
                 self.decorate_member(result, index, Decoration.RowMajor if row_major else Decoration.ColMajor)
                 self.decorate_member(result, index, Decoration.MatrixStride, packing.stride(matrix, row_major))
-        if struct.block:
-            is_old = struct.block.storage == "buffer" and not self.uses_storage_buffers
-            is_old &= "buffer_reference" not in struct.block.layout
-            self.decorate(result, Decoration.BufferBlock if is_old else Decoration.Block)
 
     def _reference_type(self, reference: Reference) -> int:
         """A reference is declared ahead, as its block may hold it. It is defined once no structure is half made."""
@@ -260,7 +262,8 @@ class Definitions(Code):
             reference = self._undefined.pop(0)
             assert reference.target
             self._open_structs += 1
-            operands = (StorageClass.PhysicalStorageBuffer, self._struct_type(reference.target, None))
+            self.type_ids[reference.target] = self._struct_type(reference.target, None, is_pointee=True)
+            operands = (StorageClass.PhysicalStorageBuffer, self.type_ids[reference.target])
             self._open_structs -= 1
             self.globals.append(Instruction(op.TypePointer, 0, self._forward[reference], operands))
             self._interned[op.TypePointer, 0, operands] = self._forward[reference]

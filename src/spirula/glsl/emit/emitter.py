@@ -11,8 +11,10 @@ from spirula.glsl.types import (
     ARRAY,
     BOOL,
     COOP_MATRIX,
+    COOP_VECTOR,
     HAS_OPAQUE,
     INT,
+    LONG_VECTOR,
     SCALAR,
     STRUCT,
     TENSOR,
@@ -51,7 +53,7 @@ class Emitter(Memory):
     def value(self, expr: Expr) -> int:
         """An array or a structure may still have the layout of its block: see `plain`."""
         outer, self.node = self.node, expr
-        if expr.spec and not self.specializing and not isinstance(expr, Access):
+        if expr.spec and not self.specializing and _starts_specializing(expr):
             result = self.specialized(expr)
         else:
             result = _VALUES[type(expr)](self, expr)
@@ -97,6 +99,9 @@ class Emitter(Memory):
         elif isinstance(expr, Swizzle):
             place = self.place(expr.base)
             self.pick(place, expr.components)
+        elif isinstance(expr, tree.Conditional) and not expr.spec:
+            outer, self.node = self.node, expr
+            place, self.node = self._chosen(expr), outer
         else:
             return self.value_place(self.value(expr), expr.type)
         if expr.memory:
@@ -116,18 +121,20 @@ class Emitter(Memory):
 
     def _index(self, expr: Index) -> Place:
         place, index = self.place(expr.base), expr.index
-        if expr.base.type.kind != VECTOR:
-            literal = index.value if isinstance(index, Const) else None
-            if literal is not None and expr.base.type.kind != COOP_MATRIX and index.type.scalar.bits == 32:
-                self.step(place, expr.type, self.constant(INT if literal < 1 << 31 else UINT, literal), literal)
+        kind = expr.base.type.kind
+        if isinstance(index, Const):
+            if kind == VECTOR:
+                self.pick(place, (index.value,))
             else:
-                self.step(place, expr.type, self.value(index), literal)
+                bits = index.type.scalar.bits
+                signed = integer_type(bits, not index.value >> (bits - 1))
+                self.step(place, expr.type, self.constant(signed, index.value), index.value)
+        elif kind in (VECTOR, LONG_VECTOR, COOP_VECTOR):
+            place.component = self.value(index)
+        else:
+            self.step(place, expr.type, self.value(index), None)
             if index.memory & NONUNIFORM and isinstance(expr.base, Var):
                 self._require_nonuniform_indexing(expr.base)
-        elif isinstance(index, Const):
-            self.pick(place, (index.value,))
-        else:
-            place.component = self.value(index)
         return place
 
     def _require_nonuniform_indexing(self, array: Var) -> None:
@@ -183,7 +190,9 @@ class Emitter(Memory):
 
     def _binary(self, expr: tree.Binary) -> int:
         left, right = expr.left, expr.right
-        return arithmetic.binary(self, expr.operator, expr.type, left.type, right.type, self.value(left), self.value(right))
+        return arithmetic.binary(
+            self, expr.operator, expr.type, left.type, right.type, self.value(left), self.value(right)
+        )
 
     def _convert(self, expr: tree.Convert) -> int:
         return arithmetic.convert(self, expr.operand.type, expr.type, self.value(expr.operand))
@@ -212,14 +221,14 @@ class Emitter(Memory):
 
     def discard(self, expr: Expr) -> None:
         """Emit only what an expression does; what it names is not loaded."""
-        if isinstance(expr, Var | Access):
+        if isinstance(expr, Var | Access | tree.Conditional):
             self.place(expr)
         else:
             self.value(expr)
 
     def _logical(self, expr: tree.Logical) -> int:
         left, boolean = self.value(expr.left), self.type(BOOL)
-        if expr.spec or _is_cheap(expr.right):
+        if self.specializing or _is_cheap(expr.right):
             return self.emit(arithmetic.OPCODES[expr.operator]["B"], boolean, left, self.value(expr.right))
         first = self.block
         condition = left if expr.operator == "&&" else self.emit(op.LogicalNot, boolean, left)
@@ -232,13 +241,18 @@ class Emitter(Memory):
         return self.emit(op.Phi, boolean, left, first.label, right, second.label)
 
     def _conditional(self, expr: tree.Conditional) -> int:
+        place = self._chosen(expr)
+        return place.base if place.storage is None else self.load(place)
+
+    def _chosen(self, expr: tree.Conditional) -> Place:
+        """Two plain operands are selected. Otherwise each side stores to a temporary, which is the place."""
         type, condition = expr.type, self.value(expr.condition)
         selects = type.kind <= VECTOR or (self.version >= (1, 4) and type is not VOID and type.kind != COOP_MATRIX)
         if selects and all(isinstance(side, Var | Const) or side.spec for side in (expr.then, expr.otherwise)):
             then, otherwise = self.values((expr.then, expr.otherwise))
             if type.kind == VECTOR and self.version < (1, 4):
                 condition = self.smear(BOOL.vector(type.count), condition)
-            return self.emit(op.Select, self.type(type), condition, then, otherwise)
+            return self.value_place(self.emit(op.Select, self.type(type), condition, then, otherwise), type)
         result = None
         if type is not VOID:
             result = Place(self.temporary(self.type(type)), StorageClass.Function, type, self.type(type))
@@ -250,7 +264,7 @@ class Emitter(Memory):
                 self.store(result, value)
 
         self.choose(condition, lambda: side(expr.then), lambda: side(expr.otherwise), 0)
-        return self.load(result) if result else 0
+        return result or self.value_place(0, type)
 
     def choose(self, condition: int, then: Callable[[], None], otherwise: Callable[[], None] | None, mask: int) -> None:
         """An `if`, whose sides the two functions emit."""
@@ -269,7 +283,11 @@ class Emitter(Memory):
         self.enter(merge)
 
     def _construct(self, expr: tree.Construct) -> int:
-        type, values = expr.type, self.values(expr.arguments)
+        type, values, previous = expr.type, [], None
+        for argument in expr.arguments:  # a variable that repeats is loaded once
+            variable = argument.variable if isinstance(argument, Var) else None
+            values.append(values[-1] if variable and variable is previous else self.plain_value(argument))
+            previous = variable
         if type.kind in (ARRAY, STRUCT):
             return self.composite(type, values)
         if type.contains & HAS_OPAQUE:
@@ -281,13 +299,18 @@ class Emitter(Memory):
         return arithmetic.construct(self, type, sources)
 
 
+def _starts_specializing(expr: Expr) -> bool:
+    """On its own in a function, a part of a constant is extracted there, and `&&` branches as it always does."""
+    return not isinstance(expr, Access) and (not isinstance(expr, tree.Logical) or _is_cheap(expr.right))
+
+
 def _is_leaf(expr: Expr) -> bool:
     return isinstance(expr, Const) or (isinstance(expr, Var) and expr.variable.storage in _CHEAP_STORAGE)
 
 
 def _is_cheap(expr: Expr) -> bool:
     """Whether the right side of `&&` or `||` is safe and small enough to evaluate without a branch."""
-    if expr.spec or _is_leaf(expr):
+    if _is_leaf(expr):
         return True
     if isinstance(expr, tree.Binary):
         return expr.operator in _COMPARISONS and _is_leaf(expr.left) and _is_leaf(expr.right)

@@ -56,7 +56,9 @@ def _mangled(type: Type) -> str:
         text = f"struct-{'-'.join([type.name, *members])}1"[:200]
     elif isinstance(type, Image):
         usage = {"image": "I", "sampler": "s", "texture": "t", "": "p"}[type.usage]
-        text = f"{_LETTERS.get(type.texel, '').strip('f')}{usage}{'A' * type.arrayed}{'S' * type.shadow}{type.shape[0]}1"
+        text = (
+            f"{_LETTERS.get(type.texel, '').strip('f')}{usage}{'A' * type.arrayed}{'S' * type.shadow}{type.shape[0]}1"
+        )
     else:
         sizes = "".join(f"<{default_of(size)}>" for size in type.sizes)
         text = f"{'T' * (type.kind == TENSOR)}{letters * (type.kind <= COOP_MATRIX or type.kind == TENSOR)}1{sizes}"

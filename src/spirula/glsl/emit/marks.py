@@ -6,6 +6,7 @@ from spirula.glsl import tree
 from spirula.glsl.check.qualifiers import precision_key
 from spirula.glsl.tree import Access, Assign, BuiltinCall, Call, Const, Expr, Increment, Member, Var, children, root_of
 from spirula.glsl.types import BOOL, HAS_OPAQUE, Reference, Struct
+from spirula.spirv.enums import Decoration
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,17 +18,33 @@ if TYPE_CHECKING:
 _RANKS = {"": 0, "lowp": 1, "mediump": 1, "highp": 2}
 _NONE, _RELAXED, _FULL = range(3)
 # Built-ins whose precision does not follow from their arguments.
-_ALWAYS_FULL = ("pack", "unpack", "float", "intBits", "uintBits", "atomic", "frexp", "ldexp", "uadd", "usub", "bitfieldRev")
-_ALWAYS_RELAXED = ("bitCount", "findLSB", "findMSB", "unpackHalf2x16", "unpackUnorm4x8", "unpackSnorm4x8")
+_ALWAYS_FULL = (
+    "pack",
+    "unpack",
+    "float",
+    "intBits",
+    "uintBits",
+    "atomic",
+    "frexp",
+    "ldexp",
+    "uadd",
+    "usub",
+    "bitfieldRev",
+    "bitCount",
+    "find",
+    "subgroup",
+)
 
 
 def _walk(roots: list[Node]) -> Iterator[Node]:
     """Each node before those below it."""
-    stack = roots[::-1]
+    stack, seen = roots[::-1], set()
     while stack:
         node = stack.pop()
-        yield node
-        stack += reversed(children(node))
+        if isinstance(node, Expr) or node not in seen:  # one root may lie within another
+            seen.add(node)
+            yield node
+            stack += reversed(children(node))
 
 
 def _roots(program: Program) -> list[Node]:
@@ -54,7 +71,17 @@ def _path(expr: Expr) -> tuple[Variable | None, tuple[int, ...], bool]:
     return expr.variable, tuple(members[::-1]), precise or expr.variable.precise or expr.variable.qualifier.precise
 
 
-def precise_nodes(program: Program) -> set[Node]:
+def find_marks(program: Program) -> dict[Node, list[int]]:
+    relaxed = _relaxed_nodes(
+        _roots(program) if program.has_relaxed else [*program.initializers, *program.relaxed_statements]
+    )
+    marks = {node: [Decoration.RelaxedPrecision] for node in relaxed}
+    for node in _precise_nodes(program) if program.has_precise else ():
+        marks.setdefault(node, []).append(Decoration.NoContraction)
+    return marks
+
+
+def _precise_nodes(program: Program) -> set[Node]:
     """Every operation that feeds a precise variable, directly or through other variables of its function."""
     writes: dict[Variable | None, list[tuple[tuple[int, ...], Expr]]] = {}
     pending: list[Node] = []
@@ -79,15 +106,17 @@ def precise_nodes(program: Program) -> set[Node]:
             pending += children(node)
         elif (read := _path(node)[:2]) not in followed:
             followed.add(read)
-            pending += [write for path, write in writes.get(read[0], ()) if path[: len(read[1])] == read[1][: len(path)]]
+            pending += [
+                write for path, write in writes.get(read[0], ()) if path[: len(read[1])] == read[1][: len(path)]
+            ]
     return marked
 
 
-def relaxed_nodes(program: Program) -> set[Node]:
+def _relaxed_nodes(roots: list[Node]) -> set[Node]:
     """An operation has the highest precision of its operands or, if they have none, that of its consumer."""
-    nodes = [node for node in _walk(_roots(program)) if isinstance(node, Expr)]
+    nodes = [node for node in _walk(roots) if isinstance(node, Expr)]
     ranks: dict[Node, int] = {}
-    operations: dict[Node, int] = {}
+    operations: dict[Expr, int] = {}
     for node in reversed(nodes):
         operations[node] = _operation_rank(node, ranks)
         ranks[node] = operations[node] if precision_key(node.type) else _NONE
@@ -95,7 +124,7 @@ def relaxed_nodes(program: Program) -> set[Node]:
         for child in children(node):
             if isinstance(child, Expr) and not operations[child] and precision_key(child.type):
                 operations[child] = _NONE if isinstance(node, Access | Call) else operations[node]
-    return {node for node, rank in operations.items() if rank == _RELAXED}
+    return {node for node, rank in operations.items() if rank == _RELAXED and precision_key(node.type)}
 
 
 def _declared(precision: str, expr: Expr) -> int:
@@ -118,8 +147,6 @@ def _operation_rank(node: Expr, ranks: dict[Node, int]) -> int:
     if isinstance(node, Assign) and not node.operator:
         return ranks[node.target]
     if isinstance(node, BuiltinCall) and node.arguments:
-        if node.name.startswith(_ALWAYS_RELAXED):
-            return _RELAXED
         if node.name.startswith(_ALWAYS_FULL) or node.name.endswith(("Size", "Levels", "Samples")):
             return _FULL
         if node.arguments[0].type.contains & HAS_OPAQUE:

@@ -208,7 +208,9 @@ class Memory(Variables):
         else:
             copy = self.temporary(place.base_type_id, "indexable")
             self.do(op.Store, copy, place.base)
-        pointer = self.emit(op.AccessChain, self.pointer_type(StorageClass.Function, place.type_id), copy, *place.indices)
+        pointer = self.emit(
+            op.AccessChain, self.pointer_type(StorageClass.Function, place.type_id), copy, *place.indices
+        )
         return self.emit(op.Load, place.type_id, pointer)
 
     def store(self, place: Place, value: int) -> None:
@@ -226,7 +228,9 @@ class Memory(Variables):
                 part = place.copy()
                 part.swizzle = (component,)
                 pointer = self.pointer(part)
-                self.do(op.Store, pointer, self.extract(part.type_id, value, position), *self.memory_operands(part, True))
+                self.do(
+                    op.Store, pointer, self.extract(part.type_id, value, position), *self.memory_operands(part, True)
+                )
         else:
             pointer = self.pointer(place)
             old = self.emit(op.Load, place.type_id, pointer, *self.memory_operands(place, False))
@@ -240,6 +244,7 @@ class Memory(Variables):
     def _store_aggregate(self, place: Place, value: int) -> None:
         type, source = place.type, self.laid_out.get(value) or self.type(place.type)
         if source != place.type_id and self._copies_logically(type, source, place.type_id):
+            self.pointer(place)
             value, source = self.emit(op.CopyLogical, place.type_id, value), place.type_id
         if source == place.type_id:
             self.do(op.Store, self.pointer(place), value, *self.memory_operands(place, True))
@@ -273,4 +278,6 @@ def _widest_scalar(type: Type) -> int:
     """In bytes; Vulkan asks at least this alignment of a physical pointer."""
     if isinstance(type, Struct):
         return max(_widest_scalar(part) for part in dict.fromkeys(part_types(type)))
-    return _widest_scalar(type.element) if type.kind == ARRAY else 8 if type.kind == REFERENCE else type.scalar.bits // 8
+    return (
+        _widest_scalar(type.element) if type.kind == ARRAY else 8 if type.kind == REFERENCE else type.scalar.bits // 8
+    )

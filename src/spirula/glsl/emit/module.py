@@ -24,7 +24,11 @@ _MODES = {
         Capability.Shader,
         "SPV_KHR_subgroup_uniform_control_flow",
     ),
-    "maximally_reconverges": (ExecutionMode.MaximallyReconvergesKHR, Capability.Shader, "SPV_KHR_maximal_reconvergence"),
+    "maximally_reconverges": (
+        ExecutionMode.MaximallyReconvergesKHR,
+        Capability.Shader,
+        "SPV_KHR_maximal_reconvergence",
+    ),
     "shader_64bit_indexing": (
         ExecutionMode.Shader64BitIndexingEXT,
         Capability.Shader64BitIndexingEXT,
@@ -44,11 +48,10 @@ _MODES = {
 
 def emit_module(program: Program, options: Options, source: Source) -> Module:
     e = Emitter(program, options)
-    if program.has_relaxed or program.has_precise:
-        from spirula.glsl.emit import marks
+    if program.has_relaxed or program.relaxed_statements or program.has_precise:
+        from spirula.glsl.emit.marks import find_marks
 
-        e.relaxed = marks.relaxed_nodes(program) if program.has_relaxed else set()
-        e.precise = marks.precise_nodes(program) if program.has_precise else set()
+        e.marks = find_marks(program)
     e.require(Capability.Shader)
     e.imported("GLSL.std.450")
     _emit_functions(e)

@@ -76,7 +76,12 @@ def _switch(e: Emitter, node: Switch) -> None:
     targets = {label: block for (labels, _), block in zip(node.cases, blocks, strict=True) for label in labels}
     default = targets.pop(None, merge)
     e.do(op.SelectionMerge, merge.label, node.control[0])
-    e.do(op.Switch, selector, default.label, *[word for label, block in targets.items() for word in (label or 0, block.label)])
+    e.do(
+        op.Switch,
+        selector,
+        default.label,
+        *[word for label, block in targets.items() for word in (label or 0, block.label)],
+    )
     e.block.deferred.append(merge)
     e.block.successors += default, *targets.values()
     e.break_targets.append(merge)

@@ -60,7 +60,9 @@ class Variables(Definitions):
     def temporary(self, type_id: int, name: str = "", *initializer: int) -> int:
         pointer = self.pointer_type(StorageClass.Function, type_id)
         result = self.new_id()
-        self.locals.append(Instruction(op.Variable, pointer, result, (StorageClass.Function, *initializer), self.node.at))
+        self.locals.append(
+            Instruction(op.Variable, pointer, result, (StorageClass.Function, *initializer), self.node.at)
+        )
         if name:
             self.name(result, name)
         return result
@@ -181,7 +183,9 @@ class Variables(Definitions):
         """Constants for the three sizes of the workgroup; those with an id are new each time."""
         sizes, ids = self.program.local_size, self.program.local_size_ids
         return [
-            self._specialization_constant(UINT, sizes.get(axis, 1), ids[axis]) if axis in ids else self.uint(sizes.get(axis, 1))
+            self._specialization_constant(UINT, sizes.get(axis, 1), ids[axis])
+            if axis in ids
+            else self.uint(sizes.get(axis, 1))
             for axis in range(3)
         ]
 

@@ -58,16 +58,19 @@ def _statement(p: Cursor) -> Node:
     start, depth = p.position, p.depth
     if start >= p.next_notice:
         p.catch_up()
-    token = p.tokens[start]
+    token, ctx = p.tokens[start], p.ctx
+    outer, ctx.reads_relaxed_input = ctx.reads_relaxed_input, False
     try:
         p.enter()
         result = _STATEMENTS.get(token.text, _simple)(p)
-        if p.ctx.unread:
-            access.report_unread(p.ctx)
+        if ctx.unread:
+            access.report_unread(ctx)
     except Problem as problem:
         p.recover(problem, start)
         result = Invalid(token)
-    p.depth = depth
+    if ctx.reads_relaxed_input:
+        ctx.program.relaxed_statements.append(result)
+    p.depth, ctx.reads_relaxed_input = depth, outer
     return result
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 
 from spirula.errors import Error, Source
-from spirula.files import read_text
 from spirula.frontend import suggestion
 from spirula.glsl.extensions import SUPPORTED
 from spirula.glsl.preprocessing.conditions import Evaluator, evaluate
@@ -219,7 +218,7 @@ class Preprocessor:
     def _include(self, outline: Outline, words: list[Token]) -> None:
         spelt = outline.text[words[0].end : words[-1].end].strip()
         if len(spelt) < 3 or spelt[0] + spelt[-1] not in ('""', "<>") or "\0" in spelt:
-            raise Problem(words[0], 'expected \'#include "FILE"\' or \'#include <FILE>\'')
+            raise Problem(words[0], "expected '#include \"FILE\"' or '#include <FILE>'")
         self._includes += 1
         if self._depth == MAX_INCLUDE_DEPTH:
             self._report.give_up(words[1], f"includes nest deeper than the limit of {MAX_INCLUDE_DEPTH}")
@@ -229,7 +228,7 @@ class Preprocessor:
         if self._once and os.path.realpath(path) in self._once:
             return
         try:
-            included = outline_of(path, read_text(path))
+            included = outline_of(path, self._options.read(path))
         except Error as error:
             self._report.give_up(words[1], str(error))
         self._expander.spend(len(included.text) // _INCLUDE_COST + len(included.sections), words[1])
