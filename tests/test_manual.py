@@ -28,7 +28,9 @@ CORRECT_JOBS = sorted(path for path in ROOT.glob("examples/*.toml") if "racy" no
 
 @pytest.mark.parametrize("job", CORRECT_JOBS, ids=lambda path: path.stem)
 @pytest.mark.parametrize(
-    "command", [["run"], ["check"], ["sweep", "--subgroup-sizes", "8,32", "--profiles", ""]], ids=min
+    "command",
+    [["run"], ["check"], ["sweep", "--subgroup-sizes", "8,32", "--profiles", ""]],
+    ids=lambda command: command[0],
 )
 def test_example_jobs(job, command, capsys):
     assert main([*command, str(job)]) == 0

@@ -212,7 +212,8 @@ def group_counts(groups: Any) -> Groups:
     if type(groups) is int and 0 <= groups <= MAX_GROUPS_PER_AXIS:
         return groups, 1, 1
     try:
-        counts = [*map(operator.index, groups if hasattr(groups, "__len__") else [groups])]
+        is_list = hasattr(groups, "__len__") and getattr(groups, "ndim", 1) > 0
+        counts = [*map(operator.index, groups if is_list else [groups])]
     except TypeError:
         counts = []
     if not 1 <= len(counts) <= 3 or min(counts) < 0:

@@ -204,10 +204,17 @@ def tensor_like(values, **changes):
         "stride": [step // values.itemsize for step in values.strides],
         "element_size": values.itemsize,
         "numel": values.size,
+        "is_contiguous": values.flags.c_contiguous,
         "is_neg": False,
         "is_conj": False,
     }
-    facts = {"is_cpu": True, "layout": "torch.strided", "dtype": f"torch.{values.dtype}", "shape": values.shape}
+    facts = {
+        "is_cpu": True,
+        "is_nested": False,
+        "layout": "torch.strided",
+        "dtype": f"torch.{values.dtype}",
+        "shape": values.shape,
+    }
     return SimpleNamespace(
         **{name: lambda answer=answer: answer for name, answer in answers.items()}, **facts | changes
     )

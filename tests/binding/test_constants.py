@@ -131,6 +131,11 @@ def test_push_constants_as_bytes(push):
     assert y.tolist() == [3, 3, 0]
 
 
+def test_an_array_of_no_axes_is_a_number_and_not_an_address():
+    binder = Binder(Shader(module("layout(push_constant) uniform P { uint64_t n; }; void main() { n + 1; }")))
+    assert packed(binder, {"n": np.array(5)}) == struct.pack("<Q", 5)
+
+
 def test_a_dict_for_a_shader_without_push_constants():
     with pytest.raises(spirula.Error, match="unknown member 'n'; there are none"):
         kernel("void main() {}").run(1, push={"n": 1})

@@ -52,7 +52,7 @@ def test_an_assumed_subgroup_size():
         ["4", "8", "16", "64", "128"], "differs"
     )
     assert statuses(report, "profile ") == {"lavapipe": "differs"}
-    assert "Total: 1 of 1 wrong; worst at [0]: 16256, expected 8128" in str(report)  # at 64, each sum counts twice
+    assert "Total: worst at [0]: 16256, expected 8128" in report.outcomes[4].detail  # at 64, each sum counts twice
     assert sum_sweep("subgroupElect()", profiles=[], expected={"Total": [8128]})
 
 

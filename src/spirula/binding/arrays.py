@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -54,30 +55,37 @@ def dtype_named(name: str) -> DType:
 class _TensorMemory:
     """Shows a tensor's memory to NumPy, which then keeps the tensor alive."""
 
-    def __init__(self, tensor: Any, itemsize: int) -> None:
+    __slots__ = ("__array_interface__", "tensor")
+
+    def __init__(self, tensor: Any, address: int, itemsize: int) -> None:
         self.tensor = tensor
         self.__array_interface__ = {
             "version": 3,
-            "data": (tensor.data_ptr(), False),
-            "shape": tuple(tensor.shape),
-            "strides": tuple(step * itemsize for step in tensor.stride()),
+            "data": (address, False),
+            "shape": tensor.shape,
+            "strides": None if tensor.is_contiguous() else tuple(step * itemsize for step in tensor.stride()),
             "typestr": f"|V{itemsize}",
         }
+
+
+@cache
+def _tensor_dtype(torch_dtype: object, itemsize: int) -> DType:
+    name = str(torch_dtype).removeprefix("torch.")
+    return np.dtype(name if _registered(name) in np.sctypeDict else f"u{itemsize}")  # packed, such as float4 pairs
 
 
 def _view_of_tensor(tensor: Any, what: object) -> Array:
     """`Tensor.numpy` and DLPack both refuse bfloat16 and float8, so this goes by the address."""
     if not tensor.is_cpu:
         raise Error(f"{what} is a tensor on {tensor.device}; pass tensor.cpu()")
-    if str(tensor.layout) != "torch.strided" or tensor.is_neg() or tensor.is_conj():
-        raise Error(f"{what} is a sparse or lazily negated tensor; pass a dense copy")
-    name, itemsize = str(tensor.dtype).removeprefix("torch."), tensor.element_size()
-    dtype = np.dtype(
-        name if _registered(name) in np.sctypeDict else f"u{itemsize}"
-    )  # a packed type, such as float4 pairs
-    if not tensor.numel():
-        return np.empty(tuple(tensor.shape), dtype)
-    return np.asarray(_TensorMemory(tensor, itemsize)).view(dtype)
+    if str(tensor.layout) != "torch.strided" or tensor.is_nested or tensor.is_neg() or tensor.is_conj():
+        raise Error(f"{what} is a sparse, nested or lazily negated tensor; pass a plain copy")
+    dtype, address = _tensor_dtype(tensor.dtype, tensor.element_size()), tensor.data_ptr()
+    if address:
+        return np.asarray(_TensorMemory(tensor, address, dtype.itemsize)).view(dtype)
+    if tensor.numel():
+        raise Error(f"{what} is a tensor without memory")
+    return np.empty(tensor.shape, dtype)
 
 
 def is_array(value: Any) -> bool:

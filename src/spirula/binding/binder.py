@@ -33,10 +33,11 @@ class _Port:
         self._takes_one = self._count in (None, 1)
 
     def arrays(self, value: object, addressed: list[Array]) -> Sequence[Array]:
-        if type(value) is np.ndarray and self._takes_one:
+        if self._takes_one and (type(value) is np.ndarray or hasattr(value, "data_ptr")):  # the common cases, quickly
+            array = value if type(value) is np.ndarray else view_of(value, self._what)
             for rule in self.rules:
-                rule.check(value, self._what)
-            return (value,)
+                rule.check(array, self._what)
+            return (array,)
         is_list = isinstance(value, list | tuple) and any(view.counts for view in self.binding.views)
         values: Sequence[object] = value if is_list else [value]  # type: ignore[assignment]
         if not values or self._count not in (None, len(values)):

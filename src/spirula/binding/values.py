@@ -169,7 +169,8 @@ class _Writer:
                 self._write(types.part_type(t, index), at + layout.offset_of(t, index), part, f"{what}[{index}]")
         else:
             scalar = types.U64 if isinstance(t, types.Pointer) else types.scalar_of(t)
-            if scalar == types.U64 and is_array(value):
+            is_number = getattr(value, "ndim", None) == 0  # such as the result of tensor.sum()
+            if scalar == types.U64 and is_array(value) and not is_number:
                 array = view_of(value, what)
                 require_plain_memory(array, what)
                 self._addressed.append(array)

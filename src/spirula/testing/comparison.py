@@ -74,11 +74,15 @@ class Comparison:
         return not self.wrong
 
     @property
-    def summary(self) -> str:
+    def verdict(self) -> str:
         if self.worst is None:
             return "equal"
         verdict = f"{self.wrong:,} of {self.size:,} wrong" if self.wrong else "within tolerance"
-        return f"field {self.field}: " * bool(self.field) + f"{verdict}; {self.worst}"
+        return f"field {self.field}: " * bool(self.field) + verdict
+
+    @property
+    def summary(self) -> str:
+        return f"{self.verdict}; {self.worst}" if self.worst else self.verdict
 
     def __str__(self) -> str:
         return f"{self.summary}\n{self.tiles}".rstrip()

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from textwrap import indent
 from typing import TYPE_CHECKING, Any, Literal
 
 from spirula.binding.arrays import Array
@@ -65,7 +64,7 @@ class SweepReport:
         rows = [(o.variant, o.status, o.detail.partition("\n")[0]) for o in self.outcomes]
         parts = [table(("variant", "result", ""), rows)]
         if first := next((o for o in self.outcomes if not o.ok and "\n" in o.detail), None):
-            parts.append(f"{first.variant}:\n{indent(first.detail, '  ')}")
+            parts.append(f"{first.variant}: " + first.detail.replace("\n", "\n  "))
         return "\n\n".join(parts)
 
     def __repr__(self) -> str:
@@ -148,12 +147,14 @@ class Sweeper:
             return Outcome(variant.name, "fails", False, str(error))
         finally:
             self.launch.restore()
-        return Outcome(variant.name, "differs" if differences else "pass", not differences, "\n".join(differences))
+        return Outcome(variant.name, "differs" if differences else "pass", not differences, differences)
 
-    def _differences(self, references: Mapping[str, Array]) -> list[str]:
+    def _differences(self, references: Mapping[str, Array]) -> str:
         arrays = self.launch.arrays
         comparisons = {label: compare(arrays[label], references[label], self.tolerances[label]) for label in arrays}
-        return [f"{label}: {comparison}" for label, comparison in comparisons.items() if not comparison.ok]
+        wrong = {label: comparison for label, comparison in comparisons.items() if not comparison.ok}
+        verdicts = "; ".join(f"{label}: {comparison.verdict}" for label, comparison in wrong.items())
+        return "\n".join([verdicts, *(f"{label}: {c.worst}\n{c.tiles}".rstrip() for label, c in wrong.items())])
 
 
 def _cannot_run(variant: Variant, error: Error) -> Outcome:
