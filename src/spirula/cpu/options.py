@@ -18,6 +18,7 @@ MAX_SHARED_BYTES = 16 << 20
 MAX_PRIVATE_BYTES = 1 << 20  # for each invocation
 MAX_MATRIX_ELEMENTS = 1 << 20
 MAX_PUSH_BYTES = 1 << 20
+MAX_PRINT_WORDS = 1 << 19  # for each dispatch: one for a message, and one for each scalar in it
 MAX_WORKSPACE_BYTES = 512 << 20  # shared, private and matrix memory together, for each thread
 
 

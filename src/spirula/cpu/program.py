@@ -18,6 +18,7 @@ from spirula.cpu.hooks import Hooks
 from spirula.cpu.host import Host, current_host
 from spirula.cpu.options import Options
 from spirula.cpu.pool import default_threads, run_on_threads
+from spirula.cpu.printing import Printer
 from spirula.frontend import run_deep
 from spirula.spirv.shader import Shader
 
@@ -72,6 +73,7 @@ class Program:
         self._workspace_bytes: int = facts["workspace"]
         self._work: float = facts["work"]
         self._threads = options.threads or default_threads()
+        self._printer = Printer(shader)
         self._linked = jit.link(code, ["run"])
         self._run = _RUN(self._linked.address("run"))
         self._workspaces: list[tuple[Array, int]] = []
@@ -87,17 +89,22 @@ class Program:
     ) -> None:
         """`words` are further words of the context."""
         total = groups[0] * groups[1] * groups[2]
-        threads = min(self._threads, total)
+        log = self._printer.new_log()
+        threads = min(self._threads, total) if log is None else 1  # so that messages have one order, and one cut
         chunk = max(1, total // (threads * _CHUNKS_PER_THREAD))
         block = self._layout.filled({context.CHUNK: chunk, **(words or {})}, groups, resources, push, addressed)
-
-        if total * self._work <= _MAX_DIRECT_WORK:
-            self._work_on(block, self._take_workspace())
-        else:
-            tasks = [
-                partial(self._work_on, block, self._take_workspace(), resources, addressed) for _ in range(threads)
-            ]
-            run_on_threads(tasks, lambda: block.__setitem__(context.STOP, 1), timeout)
+        if log is not None:
+            block[context.PRINTS] = log.ctypes.data
+        try:
+            if total * self._work <= _MAX_DIRECT_WORK:
+                self._work_on(block, self._take_workspace())
+            else:
+                arrays = (resources, addressed, log)
+                tasks = [partial(self._work_on, block, self._take_workspace(), arrays) for _ in range(threads)]
+                run_on_threads(tasks, lambda: block.__setitem__(context.STOP, 1), timeout)
+        finally:
+            if log is not None:
+                self._printer.write(log)
 
     def _work_on(self, block: object, workspace: tuple[Array, int], *kept_alive: object) -> None:
         self._run(block, workspace[1])

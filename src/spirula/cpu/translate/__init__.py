@@ -14,11 +14,15 @@ from spirula.cpu.translate import (  # noqa: F401
     atomics,
     composites,
     conversions,
+    cooperative_vectors,
+    debugging,
     glsl_std,
+    images,
     matrices,
     pointers,
     subgroups,
     tensor_layouts,
+    trinary,
     variables,
 )
 from spirula.cpu.translate.control import Walker

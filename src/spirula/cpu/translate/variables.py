@@ -84,7 +84,7 @@ def declare_globals(t: Translator) -> None:
             raise Error(f"the storage class {KINDS['StorageClass'].name(variable.storage)} is not supported")
 
 
-def _allocate(t: Translator, key: object, space: Space, name: str, size: int) -> Memory:
+def allocate(t: Translator, key: object, space: Space, name: str, size: int) -> Memory:
     if key not in t.memories:
         start = layout.round_up(t.used_bytes[space], _ALIGNMENT)
         t.memories[key] = Memory(space, name, size, start)
@@ -104,7 +104,7 @@ def _shared_memory(t: Translator, variable: Variable) -> Memory:
 
     views = list(filter(is_block, t.shader.variables.values())) if is_block(variable) else [variable]
     size = max(layout.size_of(view.type) for view in views)
-    return _allocate(t, views[0].id, Space.SHARED, " or ".join(name_of(t, view.id) for view in views), size)
+    return allocate(t, views[0].id, Space.SHARED, " or ".join(name_of(t, view.id) for view in views), size)
 
 
 @handles(op.Variable)
@@ -115,7 +115,7 @@ def _variable(t: Translator, i: Instruction) -> None:
 def _declare_local(t: Translator, variable: int, initializer: int | None) -> None:
     held = _held(t.shader, variable)
     if variable in t.in_memory:
-        memory = _allocate(t, variable, Space.PRIVATE, name_of(t, variable), layout.size_of(held) * t.lanes)
+        memory = allocate(t, variable, Space.PRIVATE, name_of(t, variable), layout.size_of(held) * t.lanes)
         pointer = t.values[variable] = Pointer(memory, t.u32(0), held)
         t.hooks.declared(t, memory, False)
         if initializer is not None:
