@@ -144,7 +144,7 @@ class Invalid(Expr):
 
 
 class Const(Expr):
-    precision = ""  # that of the named constant, if this is one
+    precision = ""  # a literal has none, but a named constant passes its own on
 
     def __init__(self, at: Token, type: Type, value: Value) -> None:
         self.at = at

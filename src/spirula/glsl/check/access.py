@@ -52,8 +52,7 @@ def use(ctx: Context, at: Token, variable: Variable) -> Expr:
         value = variable.value
         if isinstance(value, Const) and "constant_id" not in variable.qualifier.layout:
             constant = Const(at, variable.type, value.value)
-            if variable.precision:
-                constant.precision = variable.precision
+            constant.precision = variable.precision or "highp"
             return constant
         specialized = Var(at, variable)
         specialized.spec = True

@@ -92,7 +92,9 @@ def convert(ctx: Context, expr: Expr, target: Type) -> Expr:
     if (have.contains | want.contains) & HAS_NARROW_FLOAT and have is not want:
         _check_narrow(ctx, expr, have, want)
     if isinstance(expr, Const):
-        return Const(expr.at, target, fold.convert(expr.value, want, ctx.options.round_constants))
+        folded = Const(expr.at, target, fold.convert(expr.value, want, ctx.options.round_constants))
+        folded.precision = expr.precision
+        return folded
     result = Convert(expr.at, target, expr)
     if expr.spec and have.is_float == want.is_float and source.kind <= VECTOR:  # what OpSpecConstantOp can do
         result.spec = True

@@ -57,7 +57,9 @@ def binary(ctx: Context, at: Token, symbol: str, left: Expr, right: Expr) -> Exp
         value = fold.binary(symbol, left_type, right_type, left.value, right.value)
         if type.scalar.is_float and type.scalar.bits < 32:
             value = fold.convert(value, type.scalar, ctx.options.round_constants)
-        return Const(at, type, value)
+        folded = Const(at, type, value)
+        folded.precision = left.precision or right.precision
+        return folded
     result = Logical(at, symbol, left, right) if symbol in ("&&", "||") else Binary(at, type, symbol, left, right)
     if (left.spec or right.spec) and is_constant(left) and is_constant(right):
         compares_vectors = left_type.kind == VECTOR and type is BOOL

@@ -355,6 +355,7 @@ class Definitions(Code):
     def _composite_constant(self, type: Type, value: Value) -> int:
         known = self._composites.get((type, id(value)))  # a large table may be used many times
         if known is None:
+            self.type(type)
             kinds = part_types(type) if isinstance(type, Struct) else [type.element] * len(value)
             parts = [self.constant(kind, part) for kind, part in zip(kinds, value, strict=True)]
             known = self._composites[type, id(value)] = self.constant_composite(type, parts), value

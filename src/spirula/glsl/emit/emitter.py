@@ -98,6 +98,8 @@ class Emitter(Memory):
             place = self._member(expr)
         elif isinstance(expr, Swizzle):
             place = self.place(expr.base)
+            if len(expr.components) > 1:
+                self.type(expr.type)
             self.pick(place, expr.components)
         elif isinstance(expr, tree.Conditional) and not expr.spec:
             outer, self.node = self.node, expr

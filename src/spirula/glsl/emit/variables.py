@@ -190,6 +190,8 @@ class Variables(Definitions):
         ]
 
     def _workgroup_size(self) -> int:
+        if not self.program.local_size_ids:
+            self.type(UINT.vector(3))
         result = self.constant_composite(UINT.vector(3), self.local_sizes())
         if self.version < (1, 6):  # from then on, LocalSizeId does this job
             self.decorate(result, Decoration.BuiltIn, BuiltIn.WorkgroupSize)
