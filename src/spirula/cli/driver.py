@@ -88,11 +88,18 @@ def refuse_overwriting(source: str, output: str) -> None:
 
 def write_output(path: str, data: bytes) -> None:
     """To standard output, if `path` is `-`."""
-    if path == STANDARD_STREAM:
-        sys.stdout.buffer.write(data)
-        sys.stdout.buffer.flush()
-    else:
+    if path != STANDARD_STREAM:
         write_atomically(path, data)
+        return
+    stream = getattr(sys.stdout.buffer, "raw", sys.stdout.buffer)  # a buffer would fail a second time at exit
+    rest = memoryview(data)
+    try:
+        while rest:
+            rest = rest[stream.write(rest) or 0 :]
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise Error(f"cannot write to standard output: {error.strerror}") from None
 
 
 def produce(source: Source, request: Request) -> Result:

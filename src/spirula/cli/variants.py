@@ -9,6 +9,7 @@ import gc
 import os
 import shlex
 import signal
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -159,6 +160,16 @@ def _start_worker(cache: ResultCache) -> None:
     global _worker_cache
     _worker_cache = cache
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops the pool
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    """A parent that is killed cannot stop the pool, whose workers would wait for it for ever."""
+    from multiprocessing import parent_process
+
+    if parent := parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _compile_in_worker(run: list[Variant]) -> list[Outcome]:
