@@ -18,6 +18,7 @@ LONG = {
     "override": shader("w[0] = 1;", "override n = 1; var<workgroup> w: array<i32, " + "+".join("n" * 5000) + ">;"),
 }
 DOUBLED = "const d0 = array(1, 1);" + "".join(f"const d{n + 1} = array(d{n}, d{n});" for n in range(40))
+NESTED = "struct S0 { a: i32 }" + "".join(f"struct S{n + 1} {{ a: S{n}, b: S{n} }}" for n in range(28))
 TOO_MUCH = {
     "limit of 256": shader("out[0] = " + "(" * 5000 + "1" + ")" * 5000 + ";"),
     "nest deeper": shader("{" * 5000 + "}" * 5000),
@@ -25,6 +26,7 @@ TOO_MUCH = {
     "1023 levels": shader(" else ".join(["if a[0] == 1 {}"] * 1100)),
     "limit of 60": "alias t0 = i32;" + "".join(f"alias t{n + 1} = array<t{n}, 1>;" for n in range(100)),
     "262,144 components": DOUBLED,
+    "limit on instructions": shader("let copy = s;", NESTED + "@group(1) @binding(0) var<storage> s: S28;"),
     "16 MiB": " " * (17 << 20),
     "does not fit": "const a = " + "9" * 10_000 + ";",
 }

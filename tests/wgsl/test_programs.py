@@ -96,6 +96,11 @@ def test_each_fault_is_reported_once(source):
     assert [diagnostic.line for diagnostic in caught.value.diagnostics] == [2, 3, 5]
 
 
+def test_a_macro_for_an_override_is_not_ignored_in_silence():
+    (warning,) = compiled(shader("", "override N = 1;"), defines={"N": 2, "OTHER": 3}).warnings
+    assert "defining N has no effect" in warning.message
+
+
 def test_a_file_as_users_save_it(tmp_path):
     path = tmp_path / "é.wgsl"
     path.write_bytes(b"\xef\xbb\xbf// caf\xe9\r\n" + PROGRAMS[1].read_bytes().replace(b"\n", b"\r\n").rstrip())

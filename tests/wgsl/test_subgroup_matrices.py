@@ -56,6 +56,25 @@ def test_newer_form_counts_elements(element, halves):
     assert out.T.tolist() == (2 * a[1:].astype(int) @ b.astype(int).T - 3).tolist()
 
 
+@pytest.mark.parametrize("count", ["16", "n"])
+def test_a_vec3_takes_four_components_in_workgroup_memory_too(count):
+    source = f"""enable chromium_experimental_subgroup_matrix;
+        override n = 16;
+        @group(0) @binding(0) var<storage, read_write> out: array<f32>;
+        var<workgroup> w: array<vec3f, {count}>;
+        fn copy(p: ptr<workgroup, array<vec3f, {count}>>) {{
+            let m = subgroupMatrixLoad<subgroup_matrix_left<f32, 8, 8>, row_major>(p, 0, 2);
+            subgroupMatrixStore<row_major>(&out, 0, m, 8);
+        }}
+        @compute @workgroup_size(32) fn main(@builtin(local_invocation_index) me: u32) {{
+            if me < 16 {{ w[me] = vec3(0, 1, 2) + 4 * f32(me); }}
+            workgroupBarrier();
+            copy(&w);
+        }}"""
+    out = run(source, np.zeros(64, np.float32))
+    assert out.reshape(16, 4)[:, :3].tolist() == np.arange(64).reshape(16, 4)[:, :3].tolist()
+
+
 def test_an_8_bit_scalar_is_clamped():
     body = f"subgroupMatrixStore<row_major>(&out, 0, subgroupMatrixScalarAdd(Left(-300), 200), {K // 4});"
     assert set(run(matrix_shader(body, ["i32"], "i8"), np.zeros(M * K, np.uint8)).view(np.int8)) == {-1}

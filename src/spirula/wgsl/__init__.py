@@ -44,6 +44,10 @@ def compile(source: Source, options: Options) -> Module:
     if len(source.text) > MAX_SOURCE_BYTES:
         raise Error(f"{source.name} is larger than the limit of {MAX_SOURCE_BYTES >> 20} MiB")
     report = Report()
-    module = run_deep(lambda: emit(analyze(source, report), source, options))
+    program = run_deep(lambda: analyze(source, report))
+    for override in program.overrides:
+        if override.name in options.defines:
+            report.warn(override.at, f"WGSL has no macros, so defining {override} has no effect; specialize it instead")
+    module = run_deep(lambda: emit(program, source, options))
     module.warnings = report.warnings
     return module

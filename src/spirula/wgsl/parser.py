@@ -115,6 +115,8 @@ class Parser:
         self._nesting = nesting
         while len(self._scopes) > scopes:
             self._leave()
+        if self._token.kind == END:
+            return None
         failed, depth, in_header = self._position, 0, self._tokens[start].kind == "for"
         self._position, self._token = start, self._tokens[start]
         while (kind := self._token.kind) != END:

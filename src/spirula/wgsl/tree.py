@@ -26,10 +26,23 @@ class Symbol:
     """A variable, whose type is a reference, or else a `let`, an override or a parameter.
 
     `number` is an override's @id. `indexed` says that a run-time index is applied to the value, which SPIR-V can only
-    do in memory.
+    do in memory. `as_words` says that the variable, or the one behind the pointer, is stored as an array of words and
+    accessed by byte offsets: a buffer is, and so is workgroup memory whose padding must be just as WGSL has it.
     """
 
-    __slots__ = ("at", "indexed", "initializer", "keyword", "name", "number", "port", "root", "slot", "type")
+    __slots__ = (
+        "as_words",
+        "at",
+        "indexed",
+        "initializer",
+        "keyword",
+        "name",
+        "number",
+        "port",
+        "root",
+        "slot",
+        "type",
+    )
 
     def __init__(self, name: str, at: Span, keyword: str, type: Type, initializer: Expression | None = None) -> None:
         self.name = name
@@ -38,7 +51,7 @@ class Symbol:
         self.type = type
         self.initializer = initializer
         self.root: Symbol = initializer.root if initializer and initializer.root else self
-        self.indexed = False
+        self.indexed = self.as_words = False
         self.number: int | None = None
         self.slot: tuple[int, int] | None = None
         self.port: Port | None = None

@@ -6,7 +6,7 @@ from spirula.spirv import op
 from spirula.spirv.enums import GLSLstd450, StorageClass
 from spirula.spirv.module import Instruction
 from spirula.wgsl import types
-from spirula.wgsl.emit.declarations import MAX_INSTRUCTIONS, Declarations, Variable
+from spirula.wgsl.emit.declarations import Declarations, Variable
 from spirula.wgsl.problems import error
 from spirula.wgsl.types import BOOL, U32, Type
 
@@ -44,7 +44,7 @@ class Code:
     def _append(self, opcode: int, type_id: int, result: int, operands: tuple[int, ...]) -> int:
         self.declarations.instructions_left -= 1
         if self.declarations.instructions_left < 0:
-            raise error(self.at, f"the module would have more than the limit of {MAX_INSTRUCTIONS:,} instructions")
+            raise error(self.at, "the module grows past the limit on instructions for a source of this length")
         self.body.append(Instruction(opcode, type_id, result, operands, self.at))
         return result
 

@@ -46,8 +46,12 @@ _USES = {
     "right": CooperativeMatrixUse.MatrixBKHR,
     "result": CooperativeMatrixUse.MatrixAccumulatorKHR,
 }
-MAX_INSTRUCTIONS = 1 << 22
 _MAX_NAME = 1000
+
+
+def _target(symbol: tree.Symbol) -> Type:
+    assert isinstance(symbol.type, types.Reference)
+    return symbol.type.target
 
 
 class Variable:
@@ -64,10 +68,14 @@ class Variable:
 
 
 class Declarations:
-    """`specialize` makes a specialization constant of an override expression."""
+    """`specialize` makes a specialization constant of an override expression. `budget` limits the instructions."""
 
     def __init__(
-        self, program: tree.Program, options: Options, specialize: Callable[[Declarations, tree.Expression], int]
+        self,
+        program: tree.Program,
+        options: Options,
+        specialize: Callable[[Declarations, tree.Expression], int],
+        budget: int,
     ) -> None:
         self.builder = Builder(options.target.spirv)
         self.options = options
@@ -75,8 +83,9 @@ class Declarations:
         self.overrides: dict[tree.Symbol, int] = {}  # those that are specialization constants
         self.variables: dict[tree.Symbol, Variable] = {}
         self.tables: dict[int, Variable] = {}
-        self.instructions_left = MAX_INSTRUCTIONS
-        self.buffer_unit = types.U16 if program.views_f16 else types.U32
+        self.instructions_left = budget
+        halves = any(v.as_words and _target(v).traits & types.HOLDS_F16 for v in program.variables)
+        self.buffer_unit = types.U16 if program.views_f16 or halves else types.U32
         self.vulkan_memory_model = "subgroup_matrix" in program.extensions
         self._specialize = specialize
         self._types: dict[tuple[Type, bool], int] = {}
@@ -233,20 +242,23 @@ class Declarations:
     def _declare_variable(self, symbol: tree.Symbol) -> Variable:
         if not isinstance(symbol.type, types.Reference):
             return self.declare("private", symbol.type)
-        space, t, initializer = symbol.type.space, self._stored(symbol.type.target), symbol.initializer
+        space, initializer = symbol.type.space, symbol.initializer
+        t = self._words(symbol) if symbol.as_words else symbol.type.target
         if isinstance(initializer, tree.Constant):
             return self.declare(space, t, self.constant(t, initializer.value))
         if space == "private" or (space == "workgroup" and self.zeroes_workgroup_memory):
             return self.declare(space, t, self.null(t))
         return self._block(symbol, symbol.type, t) if space in LAID_OUT else self.declare(space, t)
 
-    def _stored(self, t: Type) -> Type:
-        if not isinstance(t, types.Buffer):
-            return t
-        unit, size = self.buffer_unit, t.override
-        if size:
-            size = tree.Operation(size.at, size.type, "/", (size, tree.Constant(size.at, size.type, unit.size)))
-        return types.Array(unit, t.count // unit.size, size)
+    def _words(self, symbol: tree.Symbol) -> types.Array:
+        unit, t = self.buffer_unit, _target(symbol)
+        if t.traits & (types.HOLDS_BOOL | types.HOLDS_ATOMIC):
+            raise error(symbol.at, "a subgroup matrix in an array of vec3 is not supported beside a bool or an atomic")
+        if not isinstance(t, types.Array | types.Buffer) or not (size := t.override):
+            return types.Array(unit, t.size // unit.size)
+        operator, by = ("*", t.stride // unit.size) if isinstance(t, types.Array) else ("/", unit.size)
+        count = tree.Operation(size.at, size.type, operator, (size, tree.Constant(size.at, size.type, by)))
+        return types.Array(unit, 0, count)
 
     def _block(self, symbol: tree.Symbol, reference: types.Reference, t: Type) -> Variable:
         builder, space = self.builder, reference.space
@@ -263,7 +275,7 @@ class Declarations:
             self.extend("SPV_KHR_storage_buffer_storage_class", core_since=(1, 3))
             if not writable or not self.vulkan_memory_model:
                 builder.decorate(result, Decoration.Coherent if writable else Decoration.NonWritable)
-        if t.traits & types.HOLDS_F16 or (t is not reference.target and self.buffer_unit is types.U16):
+        if t.traits & types.HOLDS_F16 or (symbol.as_words and self.buffer_unit is types.U16):
             builder.require(LAID_OUT[space])
             self.extend("SPV_KHR_16bit_storage", core_since=(1, 3))
         return Variable(result, space, t, shared=writable, wrapped=struct is not t)

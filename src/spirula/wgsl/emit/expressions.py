@@ -48,7 +48,7 @@ class Expressions:
         if isinstance(node, tree.Use) and isinstance(node.type, types.Reference):
             code.at, t = node.at, node.type.target
             place = memory.whole(code, code.declarations.variable(node.symbol))
-            return memory.as_buffer(code, place, t) if isinstance(t, types.Buffer) else place
+            return memory.as_buffer(code, place, t) if node.symbol.as_words else place
         if isinstance(node, tree.Access):
             base, index = self.place(node.operands[0]), self._unsigned(node.operands[1])
             code.at = node.at

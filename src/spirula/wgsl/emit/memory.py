@@ -41,7 +41,7 @@ def whole(code: Code, variable: Variable) -> Place:
     return Place(variable, variable.type, (code.uint(0),) if variable.wrapped else ())
 
 
-def as_buffer(code: Code, words: Place, t: types.Buffer) -> Place:
+def as_buffer(code: Code, words: Place, t: Type) -> Place:
     size = code.compute(length(code, words), "*", code.uint(code.declarations.buffer_unit.size))
     return Place(words.variable, t, words.path, (code.uint(0), size))
 

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from spirula.wgsl.emit.code import Code
     from spirula.wgsl.emit.expressions import Instance
 
+# Copies of nested structs, and functions that pass pointers on, can grow exponentially with the source.
+_BASE_INSTRUCTIONS, _INSTRUCTIONS_PER_CHARACTER = 250_000, 8
+
 _GRID = types.Vector(U32, 3)
 _INPUTS = {
     "local_invocation_id": BuiltIn.LocalInvocationId,
@@ -120,8 +123,11 @@ def _space(symbol: tree.Symbol) -> str:
 
 
 class _ModuleWriter:
-    def __init__(self, program: tree.Program, options: Options, entries: Sequence[tree.Function]) -> None:
-        self.declarations = Declarations(program, options, overrides.specialize)
+    def __init__(
+        self, program: tree.Program, options: Options, entries: Sequence[tree.Function], source: Source
+    ) -> None:
+        budget = _BASE_INSTRUCTIONS + _INSTRUCTIONS_PER_CHARACTER * len(source.text)
+        self.declarations = Declarations(program, options, overrides.specialize, budget)
         self._builder = self.declarations.builder
         self._program = program
         self._entries = entries
@@ -238,7 +244,7 @@ def _with_lines(instructions: Sequence[Instruction], file: int) -> list[Instruct
 
 def emit(program: tree.Program, source: Source, options: Options) -> Module:
     entries = _chosen(program, source, options.entry)
-    writer = _ModuleWriter(program, options, entries)
+    writer = _ModuleWriter(program, options, entries, source)
     for function in entries:
         writer.entry_point(function)
     builder = writer.declarations.builder

@@ -137,6 +137,7 @@ def _builtin_value(context: Context, attribute: Attribute, t: types.Type) -> str
     wanted, extension, _ = BUILTIN_VALUES[name]
     if extension:
         context.need(extension, attribute.at, f"@builtin({name})")
-    if t.name not in ([f"{wanted}{count}>" for count in range(1, 9)] if name == "clip_distances" else [wanted]):
+    spellings = [f"{wanted}{count}>" for count in range(1, 9)] if name == "clip_distances" else [wanted]
+    if t.name not in spellings or isinstance(t, types.Struct):
         raise error(attribute.at, f"@builtin({name}) must be {wanted}{'N>' * wanted.endswith(' ')}, not {t}")
     return name

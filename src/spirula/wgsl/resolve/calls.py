@@ -137,6 +137,9 @@ def user_call(context: Context, at: Token, function: tree.Function, arguments: S
         for argument, parameter in zip(arguments, function.parameters, strict=True)
     ]
     _check_aliases(context, function, operands)
+    for operand, parameter in zip(operands, function.parameters, strict=True):
+        if operand.root:
+            operand.root.as_words |= parameter.as_words
     context.uses.setdefault(function, at)
     return tree.Call(at, function, operands)
 

@@ -31,6 +31,8 @@ class Context:
         self.filters: list[dict[str, str]] = []  # severities by rule, the innermost last
         self.assigned: dict[tree.Symbol, None] = {}  # in the innermost branching statement
         self.bypassed: dict[syntax.Value, Span] = {}  # declarations that a `continue` skips on its way here
+        # Abstract arrays and their conversions, by the former's identity: a long table may be indexed in many places.
+        self.tables: dict[tuple[int, Type], tuple[tree.Value, tree.Value]] = {}
         self.evaluating = True  # false where `&&` or `||` skips a constant operand
 
     def need(self, extension: str, at: Span, what: str) -> None:

@@ -79,6 +79,7 @@ def variable(context: Context, node: syntax.Value) -> tree.Symbol:
     if not initializer and t.traits & types.HOLDS_SUBGROUP_MATRIX:
         initializer = subgroup_matrices.zeroed(context, node.at, t)
     symbol = tree.Symbol(node.at.text, node.at, "var", types.Reference(space, t, access), initializer)
+    symbol.as_words = isinstance(t, types.Buffer)
     slot = ("group", "binding") if space in ("uniform", "storage", "handle") else ()
     found = attributes.checked(node.attributes, slot, f"a variable in the {space} address space")
     if len(found) < len(slot):

@@ -133,6 +133,9 @@ def _transfer(context: Context, at: Token, template: Sequence[Argument], argumen
         if newer:
             raise error(*objection)
         context.report.warn(*objection)  # the older form leaves this undefined
+    assert pointer.root and isinstance(pointer.type, types.Pointer)
+    # A matrix covers the padding of a vec3 too, and drivers leave that out of workgroup memory.
+    pointer.root.as_words |= pointer.type.space == "workgroup" and array.element.size < array.stride
     (context.note_write if storing else context.note_read)(pointer)
     layout = Constant(at, types.BOOL, column_major), Constant(at, types.U32, unit)
     return _collective(context, at, types.VOID if storing else t, at.text, (pointer, offset, *stored, stride, *layout))

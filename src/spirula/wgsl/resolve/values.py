@@ -50,9 +50,15 @@ def converted(context: Context, value: Expression, target: Type) -> Expression:
     """A conversion, automatic or not, between types of the same shape."""
     if value.type == target:
         return value
-    if isinstance(value, Constant):
-        return folded(context, value.at, target, lambda: evaluate.convert(value.value, value.type, target))
-    return tree.Operation(value.at, target, "convert", (value,))
+    if not isinstance(value, Constant):
+        return tree.Operation(value.at, target, "convert", (value,))
+    key = id(value.value), target
+    if key in context.tables:
+        return Constant(value.at, target, context.tables[key][1])
+    result = folded(context, value.at, target, lambda: evaluate.convert(value.value, value.type, target))
+    if isinstance(target, types.Array) and context.evaluating:
+        context.tables[key] = value.value, result.value
+    return result
 
 
 def coerced(context: Context, value: Expression, target: Type, what: str) -> Expression:
