@@ -55,7 +55,7 @@ class Hooks:
     def finish(self, t: Translator) -> None:
         """The graph is complete."""
 
-    def emit_group_start(self, f: Function, context: Value, group: Sequence[Value]) -> None:
+    def emit_group_start(self, f: Function, context: Value) -> None:
         """Code that runs before each workgroup."""
 
     def emit_round_end(self, f: Function, context: Value) -> None:

@@ -206,7 +206,7 @@ def _descriptor_word(e: Emitter, node: Node) -> Value:
     return e.descriptor(memory, node.args[0]).word(word)
 
 
-@lowers("custom", "custom.read")
+@lowers("custom", "custom.read", "observe")
 def _custom(e: Emitter, node: Node) -> Value | None:
     lowering: Lowering = node.detail
     return lowering(e, node)

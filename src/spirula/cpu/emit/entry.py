@@ -88,7 +88,7 @@ def _run(f: Function, t: Translator, workspace: _Workspace, suspends: bool) -> N
             f.jump_unless(~_stopped(words), done)
             number = total - 1 - (first + step) if t.options.reverse else first + step
             group = [axis.resize(32) for axis in (number % width, number // width % height, number // width // height)]
-            t.hooks.emit_group_start(f, words, group)
+            t.hooks.emit_group_start(f, words)
             _run_workgroup(f, t, workspace, group, suspends, done)
     f.leave()
 

@@ -13,8 +13,7 @@ _IDENTITIES = {"mul": 1, "and": -1, "umin": -1, "fadd": -0.0, "fmul": 1.0, "fmin
 
 def _identity(x: Value, combiner: str) -> Value:
     half = 1 << (x.bits - 1)
-    identity: Value = x.like({"smin": half - 1, "smax": half, **_IDENTITIES}.get(combiner, 0))
-    return identity
+    return x.like({"smin": half - 1, "smax": half, **_IDENTITIES}.get(combiner, 0))
 
 
 def _contributions(e: Emitter, node: Node) -> Value:
@@ -25,7 +24,7 @@ def _contributions(e: Emitter, node: Node) -> Value:
 @lowers("ballot")
 def _ballot(e: Emitter, node: Node) -> Value:
     bits = (e.active() & e.vector(node.args[0])).regrouped(f"i{e.width}")
-    return (bits >> 32 * node.detail).resize(32)
+    return bits.apply("lshr", 32 * node.detail).resize(32)
 
 
 @lowers("first")

@@ -114,9 +114,20 @@ class Graph:
     @contextmanager
     def branch(self, condition: Node) -> Iterator[None]:
         """The statements made within, which must end in an exit, run where `condition` holds."""
-        body = self._open()
+        branch = If(self._open(), condition, self.site)
         yield
-        self._close(If(body, condition))
+        self._close(branch)
+
+    @contextmanager
+    def rewriting(self, body: list[Statement]) -> Iterator[list[Statement]]:
+        """Empty a finished list, and give its statements to be put back. New nodes go into it meanwhile."""
+        statements = body[:]
+        body.clear()
+        if body is self.body:  # what was made at the top level is not visible before its place
+            self._shared = {key: node for key, node in self._shared.items() if not node.args}
+        self.regions.append(Region(body))
+        yield statements
+        self.regions.pop().open = False
 
     def exit(self, block: Block) -> None:
         block.exits.append(Exit(block))

@@ -65,7 +65,8 @@ TRAITS = {
     "matrix.transpose": _WHOLE_MATRIX,
     "matrix.store": Traits(Effect.WRITES, Spread.UNIFORM, needs_lanes=True),
     "matrix.put": Traits(Effect.READS, Spread.UNIFORM),
-    # The detail of these two is the function that emits them.
+    # The detail of these is the function that emits them. An observer touches no memory that the shader can see.
+    "observe": Traits(Effect.WRITES, Spread.UNIFORM),
     "custom": Traits(Effect.WRITES, Spread.VARYING, needs_lanes=True),
     "custom.read": Traits(Effect.READS, Spread.VARYING),
 }
@@ -162,6 +163,7 @@ class Construct:
 @dataclass(eq=False, slots=True)
 class If(Construct):
     condition: Node
+    site: Site
 
 
 @dataclass(eq=False, slots=True)

@@ -110,7 +110,7 @@ def mapped(t: Translator, whole: CooperativeMatrix, operands: Sequence[int], for
     The result overwrites the first operand if it can, which is free when that is not used again.
     """
     of, kinds, values = tile_of(whole), [t.type_of(word) for word in operands], [t.value(word) for word in operands]
-    t.hooks.collective(t, of.shared, [])
+    t.hooks.collective(t, of.shared, [value for value in values if isinstance(value, Node) and not value.tile])
     first = values[0]
     in_place = isinstance(first, Node) and first.tile == of and first.op != "undef"
 

@@ -21,10 +21,11 @@ _ARM_LAYOUTS = (CooperativeMatrixLayout.RowBlockedInterleavedARM, CooperativeMat
 
 @dataclass(frozen=True, slots=True)
 class Lines:
-    """A matrix in memory: its rows, or its columns, start `stride` bytes apart."""
+    """A matrix in memory: its rows, or its columns, start `stride` bytes apart, which is a multiple of `unit`."""
 
     pointer: Pointer
     stride: Node
+    unit: int
     matrix: CooperativeMatrix
     by_columns: bool
 
@@ -45,7 +46,7 @@ def _lines(t: Translator, matrix: CooperativeMatrix, pointer: int, order: int, s
     start = t.pointer(pointer)
     unit = 1 if pointers.is_untyped(t, pointer) else layout.size_of(start.type)
     step = t.node(stride[0]).resize(64) * unit if stride else t.graph.constant("i64", 0)
-    return Lines(start, step, matrix, order == CooperativeMatrixLayout.ColumnMajorKHR)
+    return Lines(start, step, unit, matrix, order == CooperativeMatrixLayout.ColumnMajorKHR)
 
 
 def _move(t: Translator, lines: Lines, use: Use, matrix: Sequence[Node]) -> Node:

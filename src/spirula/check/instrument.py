@@ -1,0 +1,114 @@
+"""The hooks through which the checker joins a build."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence, Set
+from functools import partial
+
+from spirula.check import clock
+from spirula.check.accesses import Accesses
+from spirula.check.convergence import Convergence
+from spirula.check.probes import Probes
+from spirula.check.recording import state_of
+from spirula.check.state import Subgroup
+from spirula.check.undefined import check_defined
+from spirula.check.values import Values
+from spirula.cpu.emit.emitter import Emitter
+from spirula.cpu.emit.llvm import Function, Value
+from spirula.cpu.hooks import Hooks, Use
+from spirula.cpu.ir.memory import Memory
+from spirula.cpu.ir.nodes import Node
+from spirula.cpu.translate.matrices import Lines
+from spirula.cpu.translate.state import Translator
+from spirula.cpu.translate.values import Pointer, leaves
+from spirula.spirv import op
+from spirula.spirv.enums import MemorySemantics, Scope
+from spirula.spirv.grammar import INSTRUCTIONS
+from spirula.spirv.module import Instruction
+from spirula.spirv.types import Type
+
+_RELEASES = MemorySemantics.Release | MemorySemantics.AcquireRelease | MemorySemantics.SequentiallyConsistent
+_TENSOR_ALIGNMENT = 16
+
+
+def _is_atomic(instruction: Instruction) -> bool:
+    return INSTRUCTIONS.name(instruction.opcode).startswith("OpAtomic")
+
+
+class Instrument(Hooks):
+    """`synchronizes` says that the shader has a fence, so that its atomics may order other accesses."""
+
+    def __init__(self, robust: bool, extra: Set[str]) -> None:
+        self._robust = robust
+        self._extra = extra
+
+    def begin(self, t: Translator) -> None:
+        self.t = t
+        self.probes = Probes()
+        self.accesses = Accesses(t, self.probes, self._robust)
+        self.initialized: set[Memory] = set()
+        self._convergence = Convergence(t, self.probes, self.accesses)
+        code = list(t.shader.instructions())
+        self.synchronizes = any(map(_is_atomic, code)) and any(map(self._is_fence, code))
+
+    def _is_fence(self, i: Instruction) -> bool:
+        constants = self.t.shader.constants
+        if i.opcode == op.ControlBarrier:  # one that only concerns the workgroup does its ordering by itself
+            return (
+                constants.get(i.operands[1]) in (Scope.Device, Scope.QueueFamily) and constants.get(i.operands[2]) != 0
+            )
+        if _is_atomic(i):
+            semantics = constants.get(i.operands[2])
+            return not isinstance(semantics, int) or bool(semantics & _RELEASES)
+        return i.opcode == op.MemoryBarrier
+
+    def executed(self, t: Translator, instruction: Instruction) -> None:
+        if "undefined" in self._extra:
+            check_defined(t, self.probes, instruction)
+        if instruction.opcode in (op.CooperativeMatrixLoadTensorNV, op.CooperativeMatrixStoreTensorNV):
+            base = t.pointer(instruction.operands[0])
+            what = "the tensor starts at byte {} of {name}"
+            self.accesses.check_alignment(base.memory.name, what, base.byte_offset(), _TENSOR_ALIGNMENT)
+        if self.synchronizes and self._is_fence(instruction):
+            t.graph.perform("custom", detail=_emit_fence)
+        if self.synchronizes and _is_atomic(instruction):
+            t.graph.perform("custom", detail=partial(self._emit_atomic, instruction.opcode))
+
+    def _emit_atomic(self, opcode: int, e: Emitter, node: Node) -> None:
+        key = (self.accesses.stamps, opcode != op.AtomicLoad, opcode != op.AtomicStore)
+        e.f.outlined(clock.synchronize, key, e.context, e.subgroup)
+
+    def declared(self, t: Translator, memory: Memory, initialized: bool) -> None:
+        if initialized:
+            self.initialized.add(memory)
+
+    def indexed(self, t: Translator, name: str, index: Node, count: Node | int, indexed: Type) -> None:
+        verb = "write" if t.graph.site and t.graph.site[-1].opcode in (op.Store, op.ImageWrite) else "read"
+        self.accesses.check_index(name, verb, index, count, indexed)
+
+    def accessed(self, t: Translator, pointer: Pointer, use: Use, where: Node | None = None) -> None:
+        self.accesses.accessed(pointer, use, where)
+
+    def accessed_lines(self, t: Translator, lines: Lines, use: Use) -> None:
+        self.collective(t, lines.matrix.scope == Scope.Workgroup, [*leaves(lines.pointer), lines.stride])
+        self.accesses.accessed_lines(lines, use)
+
+    def collective(self, t: Translator, workgroup: bool, operands: Sequence[Node]) -> None:
+        self._convergence.require("matrix operation", workgroup, operands)
+        t.gather_owners(workgroup)
+
+    def barrier(self, t: Translator, workgroup: bool, arrives: bool, waits: bool) -> None:
+        self._convergence.barrier(workgroup, arrives, waits)
+
+    def finish(self, t: Translator) -> None:
+        Values(t, self.probes, "non-finite" in self._extra)
+
+    def emit_group_start(self, f: Function, context: Value) -> None:
+        f.outlined(clock.start_group, (self.t.subgroups,), context)
+
+    def emit_round_end(self, f: Function, context: Value) -> None:
+        f.outlined(clock.end_round, (self.accesses.stamps, self.t.subgroups, self.t.lanes), context)
+
+
+def _emit_fence(e: Emitter, node: Node) -> None:
+    state_of(e.context).subgroup(e.subgroup)[Subgroup.FENCED] = 1
