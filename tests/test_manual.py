@@ -23,6 +23,7 @@ from spirula.cli.main import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES_WITH_EXAMPLES = [page for page in PAGES if re.search("^```(python|console)", page.read_text("utf-8"), re.M)]
 CORRECT_JOBS = sorted(path for path in ROOT.glob("examples/*.toml") if "racy" not in path.name)
 
 
@@ -64,7 +65,7 @@ def run_console(transcript, capsys):
             assert at >= 0, f"`spirula {command}` printed no {piece!r}:\n{printed}"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+@pytest.mark.parametrize("page", PAGES_WITH_EXAMPLES, ids=lambda path: path.name)
 def test_page(page, tmp_path, monkeypatch, capsys):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)

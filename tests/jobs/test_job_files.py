@@ -1,7 +1,13 @@
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from ml_dtypes import bfloat16, float8_e5m2
 from small_kernels import text
+
+from spirula.cli.main import main
+from spirula.jobs.job import KEYS
+from spirula.jobs.workload import BUFFER_KEYS
 
 
 @pytest.mark.parametrize(
@@ -162,3 +168,21 @@ def test_addresses_descriptor_arrays_sets_and_members(spirula):
         result = { type = "i32", shape = 1, expect = [116] }""",
     )
     assert "ok result: equal" in spirula("run k.toml")
+
+
+ODD_VALUES = [
+    *("0", "-1", "3", "2.5", "nan", "-inf", "1e300", "9" * 30, "true", "1979-05-27", "''", "'.'", "'X'", '"\\u0000"'),
+    *("'uniform'", "'normal'", "'iota'", "'bool'", "'e2m1'", "'u64'", "'a.py:'", "[]", "[[]]", "[-1, 1]", "[1, 'a']"),
+    *("[nan, 1]", "[{}]", "[-1e308, 1e308]", f"[0, {'9' * 400}]", "{}", "{ a = 1 }", "{ n = [{ b = 'X' }] }"),
+]
+ODD_KEYS = [*KEYS, "push.n", "sweep.profiles", "sweep.subgroup_sizes", *(f"buffers.Y.{key}" for key in BUFFER_KEYS)]
+
+
+@settings(max_examples=100, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.dictionaries(st.sampled_from(ODD_KEYS), st.sampled_from(ODD_VALUES), min_size=1, max_size=2))
+def test_no_value_causes_a_traceback(spirula, changes):
+    lines = {"version": 1, "shader": "'saxpy.comp'", "groups": 1, "push.n": 4, "push.a": 1, "buffers.X.shape": 4}
+    lines |= {"buffers.Y.shape": 4, "buffers.Y.fill": "'uniform'"}
+    kept = {key: value for key, value in lines.items() if key.partition(".")[0] not in changes}
+    spirula.write("odd.toml", "\n".join(f"{key} = {value}" for key, value in (kept | changes).items()))
+    assert main(["run", "odd.toml"]) in (0, 1)

@@ -135,11 +135,11 @@ def _bounds(setting: Setting | None, dtype: DType) -> tuple[float, float]:
             return int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
         return (-1.0, 1.0) if is_float(dtype) else (0, 1)
     bounds = setting.as_list(float if is_float(dtype) else int)
-    if len(bounds) != 2 or not bounds[0] <= bounds[1] or not isfinite(bounds[1] - bounds[0]):
-        raise setting.error(f"a range is [least, most], not {setting.value}")
     with setting.blamed():
         for bound in bounds:
             converted(listed_array(bound), dtype)
+    if len(bounds) != 2 or not bounds[0] <= bounds[1] or not isfinite(bounds[1] - bounds[0]):
+        raise setting.error(f"a range is [least, most], not {setting.value}")
     return bounds[0], bounds[1]
 
 
