@@ -29,6 +29,7 @@ import spirula
         "countTrailingZeros(0) == 32 && extractBits(0xf0i, 4, 4) == -1 && insertBits(0u, 0xffu, 4, 4) == 0xf0",
         "pack4x8unorm(vec4(1, 0, 0.5, 2)) == 0xff8000ff && unpack2x16snorm(0x8000).x == -1",
         "bitcast<u32>(1f) == 0x3f800000 && bitcast<u32>(vec2(1h, -2h)) == 0xc0003c00 && bitcast<u32>(-1) == 0xffffffff",
+        "bitcast<u32>(vec2(1, -2)) == 0xc0003c00 && bitcast<vec2u>(vec2(-1, 0xfffffffe)).y == 0xfffffffe",
         "dot4I8Packed(0xff02, 0x0304) == 5 && pack4xI8Clamp(vec4(200, -200, 1, -1)) == 0xff01807f",
         "vec4(vec2(1, 2), 3, 4).wzy.yx[1] == 4 && array(vec2(1), vec2(2.5))[1].y == 2.5",
     ],

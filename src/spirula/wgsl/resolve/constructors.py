@@ -100,6 +100,8 @@ def bitcast(context: Context, at: Span, t: Type, arguments: Sequence[Expression]
         if min(numbers) >= types.I32.lowest and max(numbers) <= types.U32.highest:  # an i32's bits, or a u32's
             value = Constant(value.at, t, evaluate.fit_all(value.value, t))
     source = values.concretized(context, value)
+    if value.type.traits & types.ABSTRACT and _has_bits(value.type) and source.type.size == 2 * t.size:
+        source = values.converted(context, value, types.with_scalar(value.type, types.F16))  # the only overload left
     if not _has_bits(t) or not _has_bits(source.type) or source.type.size != t.size:
         raise error(at, f"cannot bitcast {source.type} to {t}: both must be numbers or vectors, of the same size")
     if isinstance(source, Constant):
