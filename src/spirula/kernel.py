@@ -10,7 +10,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any, Protocol
 
 from spirula import compiler
-from spirula.binding.arrays import Array, is_array
+from spirula.binding.arrays import Array, listed
 from spirula.binding.binder import Binder, Resources
 from spirula.binding.values import spec_bits
 from spirula.cpu.options import ELEMENT_LAYOUTS, SUBGROUP_SIZES
@@ -120,7 +120,7 @@ class Kernel:
         push: Mapping[str, object] | bytes | None = None,
         timeout: float | None = None,
         *,
-        addressed: Iterable[object] = (),
+        addressed: Iterable[object] | None = None,
     ) -> float | None:
         """Dispatch `groups` workgroups, which work on the arrays in place.
 
@@ -132,7 +132,7 @@ class Kernel:
         if timeout is not None and not (isinstance(timeout, Real) and 0 < timeout < inf):
             raise Error(f"timeout must be a positive number of seconds or None, not {timeout!r}")
         binder = self._binder
-        reachable: list[Any] = [] if type(addressed) is tuple and not addressed else _listed(addressed)
+        reachable: list[Any] = [] if addressed is None else listed(addressed)
         resources = binder.resources({} if bindings is None else bindings, reachable)
         data = binder.push(push, reachable)
         if reachable:
@@ -150,10 +150,6 @@ class Kernel:
 
     def __repr__(self) -> str:
         return f"<Kernel: workgroup {'x'.join(map(str, self.workgroup_size))}, subgroup {self.subgroup_size}>"
-
-
-def _listed(addressed: Iterable[object]) -> list[object]:
-    return [addressed] if is_array(addressed) else list(addressed)
 
 
 def is_source(path: str) -> bool:

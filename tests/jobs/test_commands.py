@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import subprocess
@@ -67,6 +68,15 @@ def test_run_as_json(spirula):
 )
 def test_bad_flags(spirula, flags, message):
     assert message in spirula(f"run job.toml {flags}", 1)
+
+
+@pytest.mark.parametrize("command", ["run", "check", "bench --runs 1", "sweep --subgroup-sizes 8 --profiles="])
+def test_what_a_kernel_prints_stays_out_of_the_json(spirula, command, capsys):
+    spirula.write("k.comp", text('void main() { debugPrintfEXT("hello"); }', "EXT_debug_printf"))
+    assert main([*command.split(), "k.comp", "-g", "1", "--json"]) == 0
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["ok"]
+    assert "hello" in printed.err
 
 
 def test_source_errors_keep_their_own_place(spirula):

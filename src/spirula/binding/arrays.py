@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -97,6 +98,11 @@ def is_array(value: Any) -> bool:
     except (TypeError, ValueError):
         return False
     return not isinstance(value, np.generic)
+
+
+def listed(values: object) -> list[object]:
+    """A collection of arrays as a list. One array counts as a list of one, although it too can be iterated."""
+    return list(values) if isinstance(values, Iterable) and not is_array(values) else [values]
 
 
 def view_of(value: Any, what: object) -> Array:

@@ -6,7 +6,6 @@ dispatch pays for a few attribute look-ups only.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,8 +14,8 @@ from spirula.binding.arrays import Array, DType, dtype_of, is_float, require_pla
 from spirula.errors import Error
 from spirula.spirv import layout, types
 from spirula.spirv.enums import Dim, ImageFormat
-from spirula.spirv.grammar import KINDS
 from spirula.spirv.reflection import Binding, leaves
+from spirula.spirv.texels import TEXELS, Encoding
 
 _NUMPY_DEFAULTS = (np.dtype(np.float64), np.dtype(np.int64))
 _AS_BYTES = "pass array.view(np.uint8) if its bytes are meant"
@@ -97,17 +96,17 @@ _IMAGE_AXES = {
     Dim._3D: ("depth", "height", "width"),
     Dim.Cube: ("faces", "height", "width"),
 }
-_CHANNEL_KINDS = {"f": "f", "i": "i", "Snorm": "i", "ui": "u", "": "u"}  # by the suffix of a format's name
+_CHANNEL_KINDS = {Encoding.FLOAT: "f", Encoding.INT: "i", Encoding.SNORM: "i", Encoding.UINT: "u", Encoding.UNORM: "u"}
 
 
 def texel_of(image: types.Image) -> tuple[DType, int | None]:
     """The type and number of an image's channels. Without a format, any number up to four will do."""
     if image.format == ImageFormat.Unknown:
         return dtype_of(types.scalar_of(image.element)), None
-    parts = re.fullmatch(r"(R|Rg|Rgba)(\d+)(f|i|ui|Snorm|)", KINDS["ImageFormat"].name(image.format))
-    if parts is None:  # several channels in one word, such as Rgb10A2
+    texel = TEXELS[image.format]
+    if texel.is_packed:
         return np.dtype(np.uint32), 1
-    return np.dtype(f"{_CHANNEL_KINDS[parts[3]]}{int(parts[2]) // 8}"), len(parts[1])
+    return np.dtype(f"{_CHANNEL_KINDS[texel.encoding]}{texel.widths[0] // 8}"), len(texel.widths)
 
 
 class ImageRule(Rule):

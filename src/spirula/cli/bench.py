@@ -30,43 +30,34 @@ def run(args: argparse.Namespace) -> int:
     if args.runs is not None and args.runs < 1:
         raise Error("--runs must be at least 1")
     job = job_flags.compiled_job(job_flags.settings_from(args))
-    workload = Workload(job)
-    start = perf_counter()
-    kernel = job.kernel(device=args.device)
-    build_seconds = perf_counter() - start
-    workload.launch.run(kernel, job.timeout)
-    comparisons = workload.comparisons()
+    with report.prints_aside(args.json):
+        workload = Workload(job)
+        start = perf_counter()
+        kernel = job.kernel(device=args.device)
+        build_seconds = perf_counter() - start
+        workload.launch.run(kernel, job.timeout)
+        comparisons = workload.comparisons()
 
-    samples: list[float] = []
-    deadline = perf_counter() + _BUDGET_SECONDS
-    while len(samples) < (args.runs or (_MOST_RUNS if perf_counter() < deadline else _LEAST_RUNS)):
-        workload.launch.restore()
-        samples.append(workload.launch.run(kernel, job.timeout))
+        samples: list[float] = []
+        deadline = perf_counter() + _BUDGET_SECONDS
+        while len(samples) < (args.runs or (_MOST_RUNS if perf_counter() < deadline else _LEAST_RUNS)):
+            workload.launch.restore()
+            samples.append(workload.launch.run(kernel, job.timeout))
     seconds = {"best": min(samples), "median": median(samples), "worst": max(samples)}
     best = max(seconds["best"], 1e-9)  # a device's clock can be coarser than a small dispatch
     bytes_rate = sum(array.nbytes for array in workload.arrays.values()) / best
     flops_rate = job.flops and job.flops / best
 
     if args.json:
-        report.print_json(
-            {
-                "ok": report.all_ok(comparisons),
-                "build_seconds": build_seconds,
-                "runs": len(samples),
-                "seconds": seconds,
-                "bytes_per_second": bytes_rate,
-                "flops_per_second": flops_rate,
-                "comparisons": report.comparison_records(comparisons),
-            }
+        rates = {"bytes_per_second": bytes_rate, "flops_per_second": flops_rate}
+        report.print_result_json(
+            comparisons, True, build_seconds=build_seconds, runs=len(samples), seconds=seconds, **rates
         )
     else:
         print(report.headline(job, kernel))
         print(f"built in {report.duration(build_seconds)}; {len(samples):,} runs on {args.device}")
         print(", ".join(f"{name} {report.duration(value)}" for name, value in seconds.items()))
-        print(
-            "at best",
-            *([f"{flops_rate / 1e9:,.2f} GFLOP/s,"] if flops_rate else []),
-            f"{bytes_rate / 1e9:,.2f} GB/s of buffers",
-        )
+        work = f"{flops_rate / 1e9:,.2f} GFLOP/s, " if flops_rate else ""
+        print(f"at best {work}{bytes_rate / 1e9:,.2f} GB/s of buffers")
         report.print_comparisons(comparisons)
     return 0 if report.all_ok(comparisons) else 1

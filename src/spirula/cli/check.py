@@ -39,19 +39,19 @@ def run(args: argparse.Namespace) -> int:
         own = root.table().get("check")
         root.put(("check",), [*(own.as_list(str) if own else ()), *args.checks], "")
     job = job_flags.compiled_job(root, checked=True)
-    workload = Workload(job)
-    kernel = job.kernel(element_layout=args.element_layout, reverse=args.reverse)
-    findings = []
-    try:
-        workload.launch.run(kernel, job.timeout)
-    except CheckError as error:
-        findings = error.findings
+    with report.prints_aside(args.json):
+        workload = Workload(job)
+        kernel = job.kernel(element_layout=args.element_layout, reverse=args.reverse)
+        findings = []
+        try:
+            workload.launch.run(kernel, job.timeout)
+        except CheckError as error:
+            findings = error.findings
     comparisons = workload.comparisons()
     ok = not findings and report.all_ok(comparisons)
 
     if args.json:
-        records = report.comparison_records(comparisons)
-        report.print_json({"ok": ok, "findings": [_record(finding) for finding in findings], "comparisons": records})
+        report.print_result_json(comparisons, not findings, findings=[_record(finding) for finding in findings])
     else:
         print(report.headline(job, kernel), *findings, sep="\n\n", end="\n\n")
         report.print_comparisons(comparisons)

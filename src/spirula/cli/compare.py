@@ -25,23 +25,17 @@ def run(args: argparse.Namespace) -> int:
     if args.device == "cpu":
         raise Error("--device names the Vulkan device that the CPU is compared with")
     job = job_flags.compiled_job(job_flags.settings_from(args))
-    workload = Workload(job)
-    launch, on_device = workload.launch, job.kernel(device=args.device)
-    cpu_seconds = launch.run(job.kernel(subgroup_size=on_device.subgroup_size), job.timeout)
-    on_cpu = launch.results()
-    launch.restore()
-    device_seconds = launch.run(on_device, job.timeout)
+    with report.prints_aside(args.json):
+        workload = Workload(job)
+        launch, on_device = workload.launch, job.kernel(device=args.device)
+        cpu_seconds = launch.run(job.kernel(subgroup_size=on_device.subgroup_size), job.timeout)
+        on_cpu = launch.results()
+        launch.restore()
+        device_seconds = launch.run(on_device, job.timeout)
     comparisons = {name: compare(launch.arrays[name], on_cpu[name], workload.tolerances[name]) for name in on_cpu}
 
     if args.json:
-        report.print_json(
-            {
-                "ok": report.all_ok(comparisons),
-                "cpu_seconds": cpu_seconds,
-                "device_seconds": device_seconds,
-                "comparisons": report.comparison_records(comparisons),
-            }
-        )
+        report.print_result_json(comparisons, cpu_seconds=cpu_seconds, device_seconds=device_seconds)
     else:
         print(report.headline(job, on_device))
         print(f"ran in {report.duration(device_seconds)} on {args.device}, {report.duration(cpu_seconds)} on cpu\n")

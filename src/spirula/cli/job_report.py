@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from dataclasses import asdict
 from math import isfinite
 from textwrap import indent
@@ -30,6 +32,16 @@ def _plain(value: object) -> object:
 
 def print_json(record: Mapping[str, object]) -> None:
     print(json.dumps(_plain(record), indent=2))
+
+
+def prints_aside(as_json: bool) -> AbstractContextManager[object]:
+    """Keeps what a kernel or a reference prints out of the JSON."""
+    return redirect_stdout(sys.stderr) if as_json else nullcontext()
+
+
+def print_result_json(comparisons: Mapping[str, Comparison], sound: bool = True, **more: object) -> None:
+    records = {name: _comparison_record(comparison) for name, comparison in comparisons.items()}
+    print_json({"ok": sound and all_ok(comparisons), **more, "comparisons": records})
 
 
 def times(sizes: tuple[int, ...]) -> str:
@@ -85,13 +97,9 @@ def outputs_table(arrays: Mapping[str, Array]) -> str:
     return table(("output", "type", "shape", "values"), rows) if rows else "the kernel writes no buffer"
 
 
-def comparison_record(comparison: Comparison) -> dict[str, object]:
+def _comparison_record(comparison: Comparison) -> dict[str, object]:
     worst = comparison.worst and asdict(comparison.worst)
     return {"ok": comparison.ok, "elements": comparison.size, "wrong": comparison.wrong, "worst": worst}
-
-
-def comparison_records(comparisons: Mapping[str, Comparison]) -> dict[str, object]:
-    return {name: comparison_record(comparison) for name, comparison in comparisons.items()}
 
 
 def print_comparisons(comparisons: Mapping[str, Comparison]) -> None:

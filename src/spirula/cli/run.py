@@ -24,23 +24,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     job = job_flags.compiled_job(job_flags.settings_from(args))
-    workload = Workload(job)
-    start = perf_counter()
-    kernel = job.kernel(device=args.device, element_layout=args.element_layout, reverse=args.reverse)
-    build_seconds = perf_counter() - start
-    seconds = workload.launch.run(kernel, job.timeout)
+    with report.prints_aside(args.json):
+        workload = Workload(job)
+        start = perf_counter()
+        kernel = job.kernel(device=args.device, element_layout=args.element_layout, reverse=args.reverse)
+        build_seconds = perf_counter() - start
+        seconds = workload.launch.run(kernel, job.timeout)
     saved, comparisons = workload.save(), workload.comparisons()
 
     if args.json:
-        report.print_json(
-            {
-                "ok": report.all_ok(comparisons),
-                "build_seconds": build_seconds,
-                "seconds": seconds,
-                "outputs": {name: report.statistics(array) for name, array in workload.launch.arrays.items()},
-                "comparisons": report.comparison_records(comparisons),
-            }
-        )
+        outputs = {name: report.statistics(array) for name, array in workload.launch.arrays.items()}
+        report.print_result_json(comparisons, build_seconds=build_seconds, seconds=seconds, outputs=outputs)
     else:
         print(report.headline(job, kernel))
         print(f"built in {report.duration(build_seconds)}, ran in {report.duration(seconds)} on {args.device}\n")

@@ -35,16 +35,17 @@ def run(args: argparse.Namespace) -> int:
     if args.profiles is not None:
         root.put(("sweep", "profiles"), [name for name in args.profiles.split(",") if name], "--profiles")
     job = job_flags.compiled_job(root, checked=args.check)
-    workload = Workload(job)
-    variants = variants_of(job.module, job.subgroup_size, job.sweep_sizes, job.sweep_profiles)
-    options = {"entry": job.entry, "spec": job.spec, "check": job.check}
-    sweeper = Sweeper(job.module, options, workload.launch, workload.expected, workload.tolerances, job.timeout)
-    console = Console(stderr=True)
-    hidden = not console.is_terminal
-    outcomes = track(
-        sweeper.outcomes(variants), "sweeping", len(variants), console=console, transient=True, disable=hidden
-    )
-    result = SweepReport(tuple(outcomes))
+    with report.prints_aside(args.json):
+        workload = Workload(job)
+        variants = variants_of(job.module, job.subgroup_size, job.sweep_sizes, job.sweep_profiles)
+        options = {"entry": job.entry, "spec": job.spec, "check": job.check}
+        sweeper = Sweeper(job.module, options, workload.launch, workload.expected, workload.tolerances, job.timeout)
+        console = Console(stderr=True)
+        hidden = not console.is_terminal
+        outcomes = track(
+            sweeper.outcomes(variants), "sweeping", len(variants), console=console, transient=True, disable=hidden
+        )
+        result = SweepReport(tuple(outcomes))
 
     if args.json:
         report.print_json({"ok": bool(result), "outcomes": [asdict(outcome) for outcome in result.outcomes]})

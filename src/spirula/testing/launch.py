@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from spirula.binding.arrays import Array, is_array, require_plain_memory, view_of
+from spirula.binding.arrays import Array, is_array, listed, require_plain_memory, view_of
 from spirula.kernel import Kernel
 
 
@@ -43,11 +43,11 @@ class Launch:
         groups: int | Sequence[int],
         bindings: Mapping[Any, object],
         push: Mapping[str, object] | bytes | None,
-        addressed: Iterable[object] = (),
+        addressed: Iterable[object] | None = None,
         arrays: Mapping[str, Array] | None = None,
     ) -> None:
         self.groups, self.bindings, self.push = groups, bindings, push
-        self.addressed = [addressed] if is_array(addressed) else list(addressed)
+        self.addressed = [] if addressed is None else listed(addressed)
         self.arrays = self._find_arrays() if arrays is None else dict(arrays)
         self.initial = {label: array.copy() for label, array in self.arrays.items()}
 

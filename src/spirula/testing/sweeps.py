@@ -179,7 +179,7 @@ def sweep(
     check: bool | Sequence[str] = False,
     defines: Mapping[str, object] | None = None,
     include_dirs: Iterable[Path] = (),
-    addressed: Iterable[object] = (),
+    addressed: Iterable[object] | None = None,
     timeout: float | None = None,
 ) -> SweepReport:
     """Run a kernel under each subgroup size, matrix element layout, order and profile, and leave the arrays unchanged.
