@@ -57,7 +57,6 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Value], str, tuple[Format, ...]]] = {
 class Library:
     def __init__(self, host: Host) -> None:
         self.host = host
-        self.declarations: set[str] = set()
         self._definitions: dict[str, str] = {}
 
     def text(self) -> str:
