@@ -12,7 +12,7 @@ LONG = {
     "else if": shader(
         " else ".join(f"if a[0] == {n} {{ out[0] = {n}; }}" for n in range(1000)) + "workgroupBarrier();"
     ),
-    "blocks": shader("if a[0] > 0 {" * 127 + "out[0] = " + "(" * 100 + "1" + ")" * 100 + ";" + "}" * 127),
+    "blocks": shader("if a[0] > 0 {" * 500 + "out[0] = " + "abs(" * 490 + "a[0]" + ")" * 490 + ";" + "}" * 500),
     "constants": shader("out[0] = c0;", CHAINED),
     "calls": shader("f0();", CALLS),
     "override": shader("w[0] = 1;", "override n = 1; var<workgroup> w: array<i32, " + "+".join("n" * 5000) + ">;"),
@@ -20,7 +20,7 @@ LONG = {
 DOUBLED = "const d0 = array(1, 1);" + "".join(f"const d{n + 1} = array(d{n}, d{n});" for n in range(40))
 NESTED = "struct S0 { a: i32 }" + "".join(f"struct S{n + 1} {{ a: S{n}, b: S{n} }}" for n in range(28))
 TOO_MUCH = {
-    "limit of 256": shader("out[0] = " + "(" * 5000 + "1" + ")" * 5000 + ";"),
+    "limit of 1000": shader("out[0] = " + "(" * 5000 + "1" + ")" * 5000 + ";"),
     "nest deeper": shader("{" * 5000 + "}" * 5000),
     "more than 20,000": shader("out[0] = " + "- " * 30_000 + "1;"),
     "1023 levels": shader(" else ".join(["if a[0] == 1 {}"] * 1100)),

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     T = TypeVar("T")
 
-MAX_NESTING = 256
+MAX_NESTING = 1000
 MAX_EXPRESSION_DEPTH = 20_000
 
 _UNARY = frozenset("-!~*&")
