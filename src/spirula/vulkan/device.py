@@ -115,7 +115,7 @@ class Device:
         """A buffer that the host can reach, and its bytes."""
         buffer = self._buffer(owner, size, _TRANSFER, _HOST_MEMORY, vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT)
         address = self.api.output("vkMapMemory", "void*", self.handle, buffer.memory, 0, size, 0)
-        return buffer.handle, np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8)
+        return buffer.handle, np.frombuffer(memoryview((ctypes.c_uint8 * size).from_address(address)), np.uint8)
 
     def begin(self, owner: ExitStack) -> int:
         """A command buffer that is ready to record."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
 from spirula.spirv import op
@@ -20,6 +21,7 @@ from spirula.spirv.validation.structure import Uses
 
 MAX_NESTING = 1023  # a universal limit of the specification
 _MERGES = (op.SelectionMerge, op.LoopMerge)
+_BAD_BACK_EDGE = "only the end of a loop's continue construct can branch backwards, and only to that loop's header"
 _FIRST_TARGET = {op.Branch: 0, op.BranchConditional: 1, op.Switch: 1}
 
 
@@ -49,11 +51,11 @@ class Flow:
         self.successors: dict[int, Sequence[int]] = {}
         self.predecessors: dict[int, set[int]] = {label: set() for label in blocks}
         self._merges: dict[int, Instruction] = {}
-        structural: dict[int, Sequence[int]] = {}
+        self._structural: dict[int, Sequence[int]] = {}
         for label, block in blocks.items():
             last = block[-1]
             targets = uses[last][_FIRST_TARGET[last.opcode] :] if last.opcode in _FIRST_TARGET else ()
-            self.successors[label] = structural[label] = targets
+            self.successors[label] = self._structural[label] = targets
             for target in targets:
                 self._check_target(target, last)
                 self.predecessors[target].add(label)
@@ -61,7 +63,7 @@ class Flow:
                 merge = self._merges[label] = block[-2]
                 for target in uses[merge]:
                     self._check_target(target, merge)
-                structural[label] = (*targets, *uses[merge])
+                self._structural[label] = (*targets, *uses[merge])
         self.dominators = Dominators(self.successors, self.entry)
         seen: set[int] = set()
         for label, block in blocks.items():
@@ -69,7 +71,7 @@ class Flow:
             if self.dominators.parent.get(label, label) not in seen:
                 raise Fault(f"block %{label} comes before its dominator %{self.dominators.parent[label]}", block[-1])
         if len(blocks) > 1:
-            self._check_structure(Dominators(structural, self.entry))
+            self._check_structure(Dominators(self._structural, self.entry))
 
     def _check_target(self, target: int, instruction: Instruction) -> None:
         if target not in self._blocks:
@@ -86,14 +88,13 @@ class Flow:
             here, targets, last = inner[label], self.successors[label], self._blocks[label][-1]
             if here.under_continue and not targets:
                 raise Fault("every path through a continue construct must reach its back edge", last)
-            plain = set()
+            plain, is_whole_loop = set(), label == here.loop == here.continue_target
             for target in targets:
                 there = outer[target]
                 if tree.dominates(target, label):
-                    is_single = target == label == here.continue_target
-                    require(is_single or here.continue_of == target, _BAD_BACK_EDGE, last)
+                    require((is_whole_loop and target == label) or here.continue_of == target, _BAD_BACK_EDGE, last)
                     require(back_edges.setdefault(target, label) == label, "a loop has one back edge", last)
-                elif there is here:
+                elif there is here and not is_whole_loop:
                     plain.add(target)
                 elif there.case == target and here.switch == there.switch:
                     following = falls_into.setdefault(here.switch, {}).setdefault(here.case, target)
@@ -111,6 +112,32 @@ class Flow:
                 require(header in back_edges, "the loop has no back edge", merge)
         for header, falls in falls_into.items():
             self._check_fall_through(header, falls)
+        self._check_cycles(tree, back_edges)
+
+    def _check_cycles(self, tree: Dominators, back_edges: dict[int, int]) -> None:
+        """Without its loops' back edges the graph has no cycle. Where all else goes forwards, that needs no search."""
+        places = {label: at for at, label in enumerate(self._blocks)}
+        dead_loops = {
+            header
+            for header, merge in self._merges.items()
+            if merge.opcode == op.LoopMerge and header not in tree.parent
+        }
+        for merge in map(self._merges.__getitem__, dead_loops):
+            require(merge.operands[1] not in tree.parent, "a loop's header must dominate its continue target", merge)
+        edges = [
+            (label, target)
+            for label, targets in self._structural.items()
+            for target in targets
+            if back_edges.get(target) != label and target not in dead_loops
+        ]
+        if any(places[target] <= places[label] for label, target in edges):
+            graph: TopologicalSorter[int] = TopologicalSorter()
+            for label, target in edges:
+                graph.add(target, label)
+            try:
+                graph.prepare()
+            except CycleError as error:
+                raise Fault(_BAD_BACK_EDGE, self._blocks[max(error.args[1], key=places.__getitem__)][-1]) from None
 
     def _check_headers(self, tree: Dominators) -> None:
         claimed: set[int] = set()
@@ -186,6 +213,3 @@ class Flow:
             if target == default and default not in runs:
                 target = falls.get(default)
             require(target in (None, following), "a case can only fall into the case that follows it", switch)
-
-
-_BAD_BACK_EDGE = "only the end of a loop's continue construct can branch backwards, and only to that loop's header"

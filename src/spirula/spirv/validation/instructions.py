@@ -57,10 +57,12 @@ _SPECIALIZABLE_OPERATIONS = FOLDABLE | opcodes(
     "FConvert QuantizeToF16 Select VectorShuffle CompositeExtract CompositeInsert CooperativeMatrixLengthKHR"
 )
 _FIXED_BITS = {op.ConstantTrue: 1, op.ConstantFalse: 0, op.ConstantNull: 0}
-_PLACED = memory.VARIABLES | opcodes("Phi SelectionMerge LoopMerge")
+_OPENERS = memory.VARIABLES | {op.Phi}
+_PLACED = _OPENERS | {op.SelectionMerge, op.LoopMerge}
 _BRANCH_AFTER = {op.SelectionMerge: (op.BranchConditional, op.Switch), op.LoopMerge: (op.Branch, op.BranchConditional)}
 
 # What may touch a float that is not IEEE's, and a small type that is declared for storage alone.
+_RESTRICTED = Holds.ENCODED_FLOAT | Holds.STORAGE_ONLY
 _MOVES_ENCODED_FLOATS = (
     opcodes_in("Constant-Creation", "Memory", "Function", "Conversion", "Composite", "Miscellaneous", "Extension")
     | opcodes_in("Tensor")
@@ -75,7 +77,8 @@ class Instructions:
         self._c = c
         self._proven: set[tuple[object, ...]] = set()
         self._globals: set[int] = set()
-        self._restricted = 0  # which of the two kinds of restricted type the module declares
+        self._restricted_types: set[int] = set()
+        self._restricted_values: set[int] = set()
 
     def apply(self, block: Iterable[Instruction]) -> None:
         """Checks the operands' types and notes the result's."""
@@ -103,12 +106,9 @@ class Instructions:
     def declare(self, uses: Uses | None) -> None:
         """Everything outside functions. Without `uses`, the ids are known to be in order."""
         c, declarations = self._c, TypeDeclarations(self._c)
-        in_function = False
-        for i in c.index.module.instructions:
+        leading = [i for i in c.preamble if i.result or i.opcode == op.TypeForwardPointer]
+        for i in dict.fromkeys([*leading, *c.index.globals]):  # debug instructions may also follow a function
             code = i.opcode
-            if in_function or code == op.Function:
-                in_function = code != op.FunctionEnd
-                continue
             c.current = i
             if code == op.TypeForwardPointer:
                 declarations.announce(i)
@@ -116,10 +116,13 @@ class Instructions:
                 extended.check_import(c, i)
             elif code in _TYPES:
                 declarations.declare(i)
-                self._restricted |= c.types[i.result].holds & (Holds.ENCODED_FLOAT | Holds.STORAGE_ONLY)
+                if c.types[i.result].holds & _RESTRICTED:
+                    self._restricted_types.add(i.result)
             elif i.type:
                 require(i.type not in declarations.forward, "the result type is not declared yet")
                 self._declare_value(i, uses[i] if uses else ())
+                if i.type in self._restricted_types:
+                    self._restricted_values.add(i.result)
             self._globals.add(i.result)
         for i in declarations.forward.values():
             raise Fault("the pointer type is never declared", i)
@@ -171,8 +174,7 @@ class Instructions:
         inner = Instruction(code, i.type, i.result, words)
         try:
             self.apply([inner])
-            if self._restricted & Holds.ENCODED_FLOAT:
-                self._check_restricted(inner, ids, Holds.ENCODED_FLOAT)
+            self._check_restricted(inner, ids, Holds.ENCODED_FLOAT)
         finally:
             c.current = i
 
@@ -191,9 +193,10 @@ class Instructions:
         named = set(function.blocks)
         phis: list[tuple[int, Instruction]] = []
         for label, block in function.blocks.items():
-            dominating = {label, flow.entry}
+            dominating, openers = {label, flow.entry}, 0
             for i in block:
                 if i.opcode in _PLACED:
+                    openers += i.opcode in _OPENERS
                     if i.opcode == op.Phi:
                         phis.append((label, i))
                         homes[i.result] = label
@@ -209,11 +212,12 @@ class Instructions:
                         dominating.add(home)
                 homes[i.result] = label
             homes.pop(0, None)
-            self._check_openers(block)
+            if openers:
+                self._check_openers(block)
             self.apply(block)
         for label, i in phis:
             self._check_phi(flow, label, i, homes, named)
-        if self._restricted:
+        if self._restricted_types:
             self._check_restricted_types(function, uses)
         return named
 
@@ -261,10 +265,12 @@ class Instructions:
         functions.check_phi_values(self._c, i)
 
     def _check_restricted_types(self, function: Function, uses: Uses) -> None:
-        for block in function.blocks.values():
-            for i in block:
-                if i.opcode not in _MOVES_STORAGE_ONLY:
-                    self._check_restricted(i, uses[i], self._restricted)
+        watched, types = self._restricted_values, self._restricted_types
+        body = [*function.parameters, *(i for block in function.blocks.values() for i in block)]
+        watched.update(i.result for i in body if i.type in types)
+        for i in body[len(function.parameters) :]:
+            if i.opcode not in _MOVES_STORAGE_ONLY and (i.type in types or not watched.isdisjoint(uses[i])):
+                self._check_restricted(i, uses[i], _RESTRICTED)
 
     def _check_restricted(self, i: Instruction, ids: Sequence[int], restricted: int) -> None:
         if i.opcode in _MOVES_ENCODED_FLOATS:
@@ -276,6 +282,3 @@ class Instructions:
                     raise Fault(f"{t} can be stored and converted, but this instruction cannot compute with it", i)
                 if t.holds & restricted:
                     raise Fault(f"this use of {t} needs the capability for arithmetic on it", i)
-
-
-_OPENERS = memory.VARIABLES | {op.Phi}

@@ -110,7 +110,7 @@ def _check_contents(c: Context, i: Instruction, t: Type, storage: int) -> None:
             c.need(f"a 16-bit type in {name}", wide)
     if t.holds & Holds.LAYOUT and storage not in EXPLICIT_STORAGE:  # 10684
         allowed = {
-            StorageClass.Workgroup: c.has("WorkgroupMemoryExplicitLayoutKHR"),
+            StorageClass.Workgroup: c.has("WorkgroupMemoryExplicitLayoutKHR") and bool(t.holds & Holds.BLOCK),
             StorageClass.UniformConstant: False,
             StorageClass.Function: c.version <= (1, 4),
             StorageClass.Private: c.version <= (1, 4),

@@ -101,8 +101,8 @@ RULES = Rules(
 )
 
 
-def _fixed(c: Context, word: int, role: str) -> int | None:
-    """A scope or semantics, which only the cooperative matrix extension lets be specialized."""
+def _scope(c: Context, word: int, role: str) -> int | None:
+    """A scope, which only the cooperative matrix extension lets be specialized."""
     value = c.constant(word, INT32, role)
     if c.index.definitions[word].opcode != op.Constant:
         c.need(f"{role} that is not an OpConstant", "CooperativeMatrixKHR")
@@ -110,7 +110,7 @@ def _fixed(c: Context, word: int, role: str) -> int | None:
 
 
 def check_memory_scope(c: Context, word: int) -> int | None:
-    scope = _fixed(c, word, "a memory scope")
+    scope = _scope(c, word, "a memory scope")
     if scope is not None and scope not in _MEMORY_SCOPES:
         raise Fault(f"Vulkan does not allow the memory scope {KINDS['Scope'].name(scope)}")
     if scope == Scope.QueueFamily:
@@ -121,7 +121,8 @@ def check_memory_scope(c: Context, word: int) -> int | None:
 
 
 def _semantics(c: Context, i: Instruction, word: int, scope: int | None) -> int:
-    value = _fixed(c, word, "memory semantics") or 0
+    value = c.constant(word, INT32, "memory semantics") or 0
+    require(c.index.definitions[word].opcode == op.Constant, "memory semantics must be an OpConstant")
     order = value & _ORDERS
     require(not value & MemorySemantics.SequentiallyConsistent, "Vulkan has no SequentiallyConsistent order")
     require(not order & (order - 1), "the semantics name more than one memory order")
@@ -142,10 +143,10 @@ def _barrier(c: Context, i: Instruction) -> None:
     semantics = _semantics(c, i, word, check_memory_scope(c, memory))
     require(not semantics & MemorySemantics.Volatile, "a barrier cannot be Volatile")
     if execution:
-        scope = _fixed(c, execution[0], "an execution scope")
+        scope = _scope(c, execution[0], "an execution scope")
         require(scope in (None, Scope.Workgroup, Scope.Subgroup), "the execution scope must be Workgroup or Subgroup")
     else:
-        require(semantics & _ORDERS or word not in c.known, "a memory barrier needs a memory order")
+        require(semantics & _ORDERS, "a memory barrier needs a memory order")
 
 
 def _check_atomic_type(c: Context, i: Instruction, t: Type) -> None:
@@ -177,11 +178,10 @@ def _atomic(c: Context, i: Instruction) -> None:
     if i.opcode == op.AtomicCompareExchange:  # 10875 to 10879
         unequal = _semantics(c, i, words[3], scope)
         require(not unequal & _RELEASES, "the semantics for an unequal value cannot release")
-        if words[2] in c.known and words[3] in c.known:
-            stronger = unequal & ~equal & (_MEMORIES | MemorySemantics.MakeVisible)
-            stronger |= bool(unequal & _ACQUIRES and not equal & _ACQUIRES)
-            require(not stronger, "the semantics for an unequal value cannot be stronger than those for an equal one")
-            require(not (equal ^ unequal) & MemorySemantics.Volatile, "both semantics must be Volatile, or neither")
+        stronger = unequal & ~equal & (_MEMORIES | MemorySemantics.MakeVisible)
+        stronger |= bool(unequal & _ACQUIRES and not equal & _ACQUIRES)
+        require(not stronger, "the semantics for an unequal value cannot be stronger than those for an equal one")
+        require(not (equal ^ unequal) & MemorySemantics.Volatile, "both semantics must be Volatile, or neither")
 
 
 _REDUCES = opcodes(_REDUCTIONS)
@@ -197,7 +197,7 @@ def _check_cluster_size(c: Context, word: int) -> None:
 @RULES.of(_group(" ".join(_GROUP_ROWS)))
 def _subgroup_operation(c: Context, i: Instruction) -> None:
     words = i.operands
-    require(_fixed(c, words[0], "an execution scope") in (None, Scope.Subgroup), "the scope must be Subgroup")
+    require(_scope(c, words[0], "an execution scope") in (None, Scope.Subgroup), "the scope must be Subgroup")
     if i.opcode in _REDUCES:
         if words[1] in _SCANS:
             require(len(words) == 3, "only a clustered or partitioned operation takes a further operand")

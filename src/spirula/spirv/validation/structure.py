@@ -45,6 +45,7 @@ _SECTIONS = (
 )
 _SECTION_OF = {code: at for at, (_, codes) in enumerate(_SECTIONS) for code in codes}
 _DECLARATIONS = len(_SECTIONS) - 1
+_MAY_REFER_FORWARDS = frozenset(_SECTION_OF) | {op.Line}
 _GLOBAL_OR_LOCAL = opcodes("Variable UntypedVariableKHR Undef Line NoLine") | EXTENDED
 _FRAMING = frozenset(_SECTION_OF) | TERMINATORS | opcodes("Function FunctionParameter Label FunctionEnd")
 
@@ -91,6 +92,7 @@ class Structure:
         )
         self._extensions = {decode_string(i.operands)[0] for i in module.instructions if i.opcode == op.Extension}
         self._definitions: dict[int, Instruction] = {}
+        self._without_more_ids: set[tuple[int, ...]] = set()
         self._allowed: set[Entry] = set()
 
     def check(self) -> None:
@@ -100,8 +102,12 @@ class Structure:
         self._check_words()
         self._check_order()
         for instruction, ids in self.uses.items():
-            if instruction.opcode in _SECTION_OF or instruction.opcode == op.Line:
-                self._check_preamble(instruction, ids)
+            if instruction.opcode in _MAY_REFER_FORWARDS:
+                for word in ids:
+                    if word not in self._definitions:
+                        raise Fault(f"%{word} is not defined", instruction)
+                if instruction.opcode in (op.MemberName, op.Line, op.Source, op.Extension):
+                    self._check_note(instruction, ids)
 
     def _check_words(self) -> None:
         forms: dict[int, tuple[bool, bool, int, int, int]] = {}
@@ -115,7 +121,7 @@ class Structure:
                 typeless, resultless, least, most, ids = form
                 if typeless != (not instruction.type) or resultless != (not result):
                     raise Fault("the result or its type is missing, or should not be there")
-                uses[instruction] = words[:ids] if least <= len(words) <= most else self._parse(instruction)
+                uses[instruction] = words[:ids] if least <= len(words) <= most else self._ids(instruction, ids)
             except (Fault, ValidationError) as error:
                 raise Fault(str(error), instruction) from None
             if result:
@@ -131,6 +137,19 @@ class Structure:
             raise Fault(f"unknown opcode {opcode}")
         self._allow(entry, entry.name)
         return not entry.has_type, not entry.has_result, *_plain_form(entry)
+
+    def _ids(self, instruction: Instruction, leading: int) -> Sequence[int]:
+        """The words after the `leading` ids decide the parse, and the same ones come again and again."""
+        words = instruction.operands
+        if instruction.opcode == op.ExtInst and len(words) > 1:
+            return (words[0], *words[2:])
+        key = (instruction.opcode, *words[leading:])
+        if key in self._without_more_ids:
+            return words[:leading]
+        ids = self._parse(instruction)
+        if len(ids) == leading and len(key) > 1:
+            self._without_more_ids.add(key)
+        return ids
 
     def _parse(self, instruction: Instruction) -> list[int]:
         words, ids, case_words = instruction.operands, [], 1
@@ -159,6 +178,7 @@ class Structure:
         table = KINDS["Capability"].by_name
         if kind == "Capability":
             require(not declared_capabilities([entry.value]) & _NOT_IN_VULKAN, f"Vulkan does not allow {what}")
+            require(entry.name != "Groups" or self._extensions.intersection(entry.extensions), f"{what} is AMD's")
         elif entry.capabilities and not any(table[name].value in self.capabilities for name in entry.capabilities):
             raise Fault(f"{what} needs the capability {' or '.join(entry.capabilities)}")
         if entry.last_version and version > entry.last_version:
@@ -210,10 +230,7 @@ class Structure:
         require(counts[op.EntryPoint], "the module has no entry point")
         require(counts[op.EntryPoint] <= MAX_ENTRY_POINTS, f"more entry points than the limit of {MAX_ENTRY_POINTS}")
 
-    def _check_preamble(self, instruction: Instruction, ids: Sequence[int]) -> None:
-        for word in ids:
-            if word not in self._definitions:
-                raise Fault(f"%{word} is not defined", instruction)
+    def _check_note(self, instruction: Instruction, ids: Sequence[int]) -> None:
         match instruction.opcode:
             case op.Line | op.Source if ids:
                 require(self._definitions[ids[0]].opcode == op.String, "a file's name must be an OpString", instruction)
