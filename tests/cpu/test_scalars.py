@@ -177,6 +177,9 @@ def test_saturating_conversions(source, target):
 
 def test_a_product_and_a_sum_round_apart_unless_fma_is_written():
     x, result = np.float32([1 + 2**-12, -1]), np.zeros(3, np.float32)
-    body = "result[0] = x[0] * x[0] + x[1]; result[1] = fma(x[0], x[0], x[1]); result[2] = dot(vec2(x[1], x[0]), vec2(1, x[0]));"
+    body = """
+        result[0] = x[0] * x[0] + x[1];
+        result[1] = fma(x[0], x[0], x[1]);
+        result[2] = dot(vec2(x[1], x[0]), vec2(1, x[0]));"""
     run(body, {"x": x, "result": result}, size=1)
     assert result.tolist() == [2**-11, 2**-11 + 2**-24, 2**-11 + 2**-24]

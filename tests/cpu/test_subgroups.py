@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from shader_harness import buffers, kernel_of
 
+import spirula
 from spirula.cpu import SUBGROUP_SIZES
 
 PARTS = ["vote", "arithmetic", "ballot", "shuffle", "shuffle_relative", "clustered", "quad", "rotate"]
@@ -178,8 +179,25 @@ def test_a_barrier_that_some_invocations_miss_does_not_hang():
 
 
 def test_a_split_barrier():
-    body = "staged[id] = id; controlBarrierArrive(); uint x = id * 100; controlBarrierWait(); result[id] = x + staged[31 - id];"
+    body = """
+        staged[id] = id;
+        controlBarrierArrive();
+        uint x = id * 100;
+        controlBarrierWait();
+        result[id] = x + staged[31 - id];"""
     result = np.zeros(32, np.uint32)
     declarations = buffers(result="uint") + "shared uint staged[32];"
     kernel_of(declarations, body, extensions=EXTENSIONS, subgroup_size=8).run(1, {0: result}, timeout=20)
     assert_array_equal(result, np.arange(32) * 99 + 31)
+
+
+def test_derivatives_in_linear_groups():
+    declarations = buffers(values="float", result="vec4") + "layout(derivative_group_linearNV) in;"
+    body = "float x = values[id]; result[id] = vec4(dFdxFine(x), dFdyFine(x), dFdyCoarse(x), fwidthFine(x));"
+    extensions = ["GL_NV_compute_shader_derivatives"]
+    values, result = np.random.default_rng(0).random((3, 2, 2), np.float32), np.zeros((3, 2, 2, 4), np.float32)
+    kernel_of(declarations, body, extensions=extensions, size=12, subgroup_size=8).run(1, {0: values, 1: result})
+    dx, dy = np.diff(values, axis=2), np.diff(values, axis=1)
+    assert_array_equal(result, np.stack(np.broadcast_arrays(dx, dy, dy[..., :1], abs(dx) + abs(dy)), -1))
+    with pytest.raises(spirula.Error, match="DerivativeGroupQuads"):
+        kernel_of("layout(local_size_y = 2, derivative_group_quadsNV) in;", "", extensions=extensions)

@@ -31,6 +31,8 @@ _MAX_ALIGNMENT = 16  # all that a host array is sure to have
 _MATRIX_OPERANDS = {
     op.CooperativeMatrixLoadKHR: None,  # the result
     op.CooperativeMatrixStoreKHR: 1,
+    op.CooperativeMatrixLoadNV: None,
+    op.CooperativeMatrixStoreNV: 1,
     op.CooperativeMatrixLoadTensorNV: 1,
     op.CooperativeMatrixStoreTensorNV: 1,
 }

@@ -9,7 +9,7 @@ from math import copysign, prod
 from spirula import floats
 from spirula.errors import Error, ValidationError
 from spirula.spirv import op, types
-from spirula.spirv.enums import Decoration, Scope
+from spirula.spirv.enums import CooperativeMatrixUse, Decoration, Scope
 from spirula.spirv.fold import FOLDABLE, fold, signed
 from spirula.spirv.grammar import INSTRUCTIONS
 from spirula.spirv.index import Index
@@ -111,10 +111,10 @@ class Declarations:
                 assert isinstance(pointer, types.Pointer)
                 pointer.pointee, pointer.stride = self._named(words[1]) if len(words) > 1 else types.VOID, stride
                 return pointer
-            case op.TypeCooperativeMatrixKHR:
+            case op.TypeCooperativeMatrixKHR | op.TypeCooperativeMatrixNV:
                 rows, columns = (self._size(word, "each side of a cooperative matrix") for word in words[2:4])
-                scope, use = self.integer(words[1]), self.integer(words[4])
-                return types.CooperativeMatrix(self._scalar(words[0]), scope, rows, columns, use)
+                use = self.integer(words[4]) if len(words) > 4 else CooperativeMatrixUse.MatrixAccumulatorKHR
+                return types.CooperativeMatrix(self._scalar(words[0]), self.integer(words[1]), rows, columns, use)
             case op.TypeTensorLayoutNV:
                 return types.TensorLayout(self._size(words[0], "a tensor's rank"), self.integer(words[1]))
             case op.TypeTensorViewNV:
@@ -191,7 +191,7 @@ class Declarations:
         return [constant_part(value, at) for at in range(count)]
 
     def _operation(self, opcode: int, t: Type, words: Sequence[int]) -> Constant:
-        if opcode == op.CooperativeMatrixLengthKHR:
+        if opcode in (op.CooperativeMatrixLengthKHR, op.CooperativeMatrixLengthNV):
             matrix = self.types[words[0]]
             assert isinstance(matrix, types.CooperativeMatrix)
             return self.matrix_length(matrix)

@@ -157,7 +157,7 @@ class Flow:
         t = definitions[definitions[definitions[chain.operands[0]].type].operands[1]]
         for index in chain.operands[1:-1]:
             t = definitions[t.operands[definitions[index].operands[0] if t.opcode == op.TypeStruct else 0]]
-        return t.opcode == op.TypeCooperativeMatrixKHR
+        return t.opcode in (op.TypeCooperativeMatrixKHR, op.TypeCooperativeMatrixNV)
 
 
 class Flows:

@@ -30,7 +30,11 @@ EXTENDED_HANDLERS: dict[tuple[str, str], Handler] = {}  # by the names of the se
 
 _H = TypeVar("_H", bound=Handler)
 _T = TypeVar("_T")
-_UNSUPPORTED_MODES = (ExecutionMode.RoundingModeRTZ, ExecutionMode.DenormFlushToZero)
+_UNSUPPORTED_MODES = (
+    ExecutionMode.RoundingModeRTZ,
+    ExecutionMode.DenormFlushToZero,
+    ExecutionMode.DerivativeGroupQuadsKHR,
+)
 
 
 def handles(*opcodes: int) -> Callable[[_H], _H]:
