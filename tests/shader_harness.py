@@ -1,5 +1,6 @@
 """Builds a kernel whose declarations are written out, for what `glsl_harness.run` cannot bind."""
 
+import pytest
 from glsl_harness import EXTENSIONS
 
 import spirula
@@ -19,6 +20,13 @@ def module_of(declarations, body, *, extensions=(), size=32):
 def kernel_of(declarations, body, *, extensions=(), size=32, **options):
     """In `body`, `id` is the invocation's global index. `options` are those of `Kernel`."""
     return spirula.Kernel(module_of(declarations, body, extensions=extensions, size=size), **options)
+
+
+def findings_of(kernel, *arguments):
+    """What a checked run finds, each as its kind and its message."""
+    with pytest.raises(spirula.CheckError) as caught:
+        kernel.run(*arguments)
+    return [f"{finding.kind}: {finding.message}" for finding in caught.value.findings]
 
 
 def buffers(**element_types):

@@ -80,3 +80,10 @@ def test_out_of_bounds_an_atomic_gives_zero_and_changes_nothing():
     run(f"olds[{ID}] = atomicAdd(data[int({ID}) - 4], 1);", {"data": memory[4:8], "olds": olds}, size=12)
     assert_array_equal(memory, np.repeat([7, 8, 7], 4))
     assert_array_equal(olds, np.repeat([0, 7, 0], 4))
+
+
+def test_to_the_checker_an_exchange_whose_result_is_unused_is_a_store():
+    total = np.zeros(1, np.uint32)
+    body = "atomicExchange(count, 0); barrier(); atomicAdd(count, 1); barrier(); atomicMax(total[0], count);"
+    run(body, {"total": total}, before="shared uint count;", check=True)
+    assert total[0] == 32

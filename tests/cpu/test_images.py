@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from shader_harness import buffers, kernel_of
+from shader_harness import buffers, findings_of, kernel_of
 
 import spirula
 
@@ -168,6 +168,26 @@ def test_atomics_on_an_array_of_images(format, prefix):
     np.add.at(expected, (ids % 2, ids % 3, ids % 5), ids)
     assert_array_equal(images[0], expected[0, :, :4])
     assert_array_equal(images[1], expected[1, :2])
+
+
+def test_the_checker_sees_coordinates_levels_and_races():
+    declarations = """
+        layout(binding = 0) uniform sampler2D source;
+        layout(binding = 1, rgba8) uniform image2D target;
+        layout(push_constant) uniform P { int shift, level, spacing; };"""
+    body = "imageStore(target, ivec2(id * spacing, 0), texelFetch(source, ivec2(id + shift, 0), level));"
+    kernel = kernel_of(declarations, body, size=4, check=True)
+    images = {0: np.ones((2, 4), np.float32), 1: np.zeros((2, 4, 4), np.uint8)}
+    sound = {"shift": 0, "level": 0, "spacing": 1}
+    kernel.run(1, images, sound)
+    for fault, finding in [
+        ({"shift": 1}, "out-of-bounds: read at index 4 of source"),
+        ({"level": 1}, "out-of-bounds: read at index 1 of the list of levels"),
+        ({"spacing": 2}, "out-of-bounds: write at index 4 of target"),
+        ({"spacing": 0}, "data-race"),
+    ]:
+        (found,) = findings_of(kernel, 1, images, sound | fault)
+        assert found.startswith(finding)
 
 
 @pytest.mark.parametrize(

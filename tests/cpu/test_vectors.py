@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from glsl_harness import DTYPES, TYPE_NAMES, run, small_numbers
 from numpy.testing import assert_allclose, assert_array_equal
-from shader_harness import buffers, kernel_of
+from shader_harness import buffers, findings_of, kernel_of
 
 import spirula
 
@@ -170,6 +170,33 @@ def test_training_accumulates(type, layout):
     (expected.T if layout == "ColumnMajor" else expected)[:5, :8] += a.astype(float).T @ b.astype(float)
     assert_array_equal(gradient, expected)
     assert_array_equal(total, 1 + np.concatenate([np.zeros(8), b[::2].sum(0)]))
+
+
+def test_the_checker_follows_a_product():
+    declarations = buffers(weights="float", result="float")
+    declarations += "layout(push_constant) uniform P { uint offset, stride, spacing, written; };"
+    as_float = interpretation("float")
+    body = f"""
+        coopvecNV<float, 4> x, y;
+        if (written != 0) x = coopvecNV<float, 4>(1);
+        coopVecMatMulNV(y, x, {as_float}, weights, offset, {as_float}, 4, 4, {LAYOUT.format("RowMajor")},
+            false, stride);
+        coopVecStoreNV(y, result, id * spacing);"""
+    kernel = kernel_of(declarations, body, extensions=COOPERATIVE, size=2, check=True)
+    arrays = {0: np.ones(32, np.float32), 1: np.zeros(16, np.float32)}
+    sound = {"offset": 64, "stride": 16, "spacing": 16, "written": 1}
+    kernel.run(1, arrays, sound)
+    assert arrays[1].tolist() == [4] * 8 + [0] * 8
+    for fault, finding in [
+        ({"offset": 16}, "misaligned: the matrix starts at byte 16"),
+        ({"offset": 0, "stride": 20}, "misaligned: the matrix in B0 has a stride of 20"),
+        ({"spacing": 24}, "misaligned: the vector starts at byte 24"),
+        ({"stride": 32}, "out-of-bounds"),
+        ({"spacing": 0}, "data-race"),
+        ({"written": 0}, "uninitialized: a value from x"),
+    ]:
+        (found,) = findings_of(kernel, 1, arrays, sound | fault)
+        assert found.startswith(finding)
 
 
 @pytest.mark.parametrize("count", [1, 5, 19])

@@ -86,6 +86,9 @@ class Instrument(Hooks):
         verb = "write" if t.graph.site and t.graph.site[-1].opcode in (op.Store, op.ImageWrite) else "read"
         self.accesses.check_index(name, verb, index, count, indexed)
 
+    def aligned(self, t: Translator, name: str, what: str, value: Node, alignment: int) -> None:
+        self.accesses.check_alignment(name, what, value, alignment)
+
     def accessed(self, t: Translator, pointer: Pointer, use: Use, where: Node | None = None) -> None:
         self.accesses.accessed(pointer, use, where)
 

@@ -38,7 +38,9 @@ _NAMES = {
 
 
 def _space(node: Node) -> Space | None:
-    return node.detail.memory.space if node.op in ("load", "store") else None
+    """None also for a private memory without a name, in which the engine stages the operands of one instruction."""
+    memory = node.detail.memory if node.op in ("load", "store") else None
+    return memory.space if memory and (memory.name or memory.space is not Space.PRIVATE) else None
 
 
 def _passed_on(node: Node) -> tuple[int, ...]:

@@ -40,6 +40,9 @@ class Hooks:
     def indexed(self, t: Translator, name: str, index: Node, count: Node | int, indexed: Type) -> None:
         """A part of a value that is not in memory, or a texel, is read or written."""
 
+    def aligned(self, t: Translator, name: str, what: str, value: Node, alignment: int) -> None:
+        """An offset or a stride must be a multiple of `alignment`. `what` is a template for the value and the name."""
+
     def accessed(self, t: Translator, pointer: Pointer, use: Use, where: Node | None = None) -> None:
         """Before a scalar or a composite in memory is accessed, by the active lanes or those of them `where` holds."""
 

@@ -59,6 +59,8 @@ def _atomic(t: Translator, i: Instruction) -> Tree:
         raise Error("an atomic operation on a local variable is not supported")
     data = t.operands(i, 4 if operation == "compare" else 3) or [t.constant(1, held)]
     use = {op.AtomicLoad: Use.ATOMIC_READ, op.AtomicStore: Use.ATOMIC_WRITE}.get(i.opcode, Use.ATOMIC_UPDATE)
+    if i.opcode == op.AtomicExchange and i.result not in t.shader.used:  # core GLSL's way to store atomically
+        use = Use.ATOMIC_WRITE
     places = [pointer]
     if isinstance(held, types.Vector):  # each component is atomic by itself (SPV_NV_shader_atomic_fp16_vector)
         places = [storage.part_of(t, pointer, t.u32(at)) for at in range(held.count)]

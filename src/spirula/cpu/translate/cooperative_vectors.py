@@ -41,6 +41,7 @@ _INTERPRETATIONS: dict[int, Number] = {
     ComponentType.SignedInt8PackedNV: types.Int(8, True),
     ComponentType.UnsignedInt8PackedNV: types.Int(8, False),
 }
+_ALIGNMENTS = {"matrix": 64, "stride": 16, "bias": 16, "vector": 16}  # Vulkan's RuntimeSpirv rules from 10096
 _ROWS_PER_BLOCK = 8  # enough independent sums to hide the latency of a multiply-add
 
 
@@ -61,9 +62,15 @@ def _nth(first: Pointer, index: Node) -> Pointer:
     return first.moved(index, layout.size_of(first.type), first.type)
 
 
-def _place(t: Translator, array: int, offset: int, held: types.Type) -> Pointer:
+def _place(t: Translator, array: int, offset: int, held: types.Type, role: str = "vector") -> Pointer:
     """Offsets count bytes, whatever the array holds."""
-    return replace(t.pointer(array), steps=()).moved(t.node(offset).resize(64), 1, held)
+    start, distance = replace(t.pointer(array), steps=()), t.node(offset).resize(64)
+    is_address = start.memory.space is Space.PHYSICAL  # a host array need not be as aligned as a device's
+    total = distance if is_address else start.byte_offset() + distance
+    t.hooks.aligned(
+        t, start.memory.name or "its array", f"the {role} starts at byte {{}} of {{name}}", total, _ALIGNMENTS[role]
+    )
+    return start.moved(distance, 1, held)
 
 
 def _interpretation(t: Translator, word: int) -> Number:
@@ -73,7 +80,9 @@ def _interpretation(t: Translator, word: int) -> Number:
 def _matrix(t: Translator, start: Pointer, order: int, stride: Sequence[int], columns: int) -> _Matrix:
     order = t.known(order, "a matrix layout")
     if order in (Order.RowMajorNV, Order.ColumnMajorNV):
-        return _Matrix(start, t.node(stride[0]).resize(64), order == Order.ColumnMajorNV)
+        step, what = t.node(stride[0]).resize(64), "the matrix in {name} has a stride of {} bytes"
+        t.hooks.aligned(t, start.memory.name or "its array", what, step, _ALIGNMENTS["stride"])
+        return _Matrix(start, step, order == Order.ColumnMajorNV)
     return _Matrix(start, t.graph.constant("i64", columns * layout.size_of(start.type)), False)
 
 
@@ -109,8 +118,7 @@ def _staging(t: Translator, role: str, element: Number, count: int) -> Pointer:
     """A private array, which all instructions that need one for the same role and size use in turn."""
     array = types.Array(element, count)
     size = layout.size_of(array) * t.lanes
-    memory = variables.allocate(t, (role, size), Space.PRIVATE, f"the {role} of a cooperative vector operation", size)
-    t.hooks.declared(t, memory, True)
+    memory = variables.allocate(t, (role, size), Space.PRIVATE, "", size)
     return Pointer(memory, t.u32(0), array)
 
 
@@ -149,7 +157,7 @@ def _multiply(t: Translator, i: Instruction) -> Tree:
     vector, vector_as, array, offset, matrix_as, *words = i.operands
     bias = None
     if i.opcode == op.CooperativeVectorMatrixMulAddNV:
-        bias, words = _place(t, words[0], words[1], _interpretation(t, words[2])), words[3:]
+        bias, words = _place(t, words[0], words[1], _interpretation(t, words[2]), "bias"), words[3:]
     m, k, order, transposed, *optional = words
     rows, depth = t.known(m, "the length of a result"), t.known(k, "the length of an input")
     flags = optional[1] if len(optional) > 1 else 0
@@ -158,7 +166,7 @@ def _multiply(t: Translator, i: Instruction) -> Tree:
     working = _working_type(result, given, weight, *([_component(bias.type)] if bias else []))
 
     flipped = t.known(transposed, "whether a matrix is transposed")
-    matrix = _matrix(t, _place(t, array, offset, weight), order, optional, rows if flipped else depth)
+    matrix = _matrix(t, _place(t, array, offset, weight, "matrix"), order, optional, rows if flipped else depth)
     if flipped:
         matrix = replace(matrix, by_columns=not matrix.by_columns)
     components = _inputs(t, vector, vector_as, flags & Flags.MatrixBSignedComponentsKHR)[:depth]
@@ -209,7 +217,7 @@ def _outer_product(t: Translator, i: Instruction) -> None:
     element, held = _component(t.type_of(a)), _interpretation(t, interpretation)
     working = _working_type(held, element)
     rows, columns = (expect(t.type_of(word), types.Vector).count for word in (a, b))
-    matrix = _matrix(t, _place(t, array, offset, held), order, stride, columns)
+    matrix = _matrix(t, _place(t, array, offset, held, "matrix"), order, stride, columns)
     left, right = (
         _staged(t, role, working, [_widened(x, element, working) for x in leaves(t.value(word))])
         for role, word in (("input", a), ("second input", b))

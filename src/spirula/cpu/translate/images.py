@@ -77,11 +77,10 @@ def _locate(t: Translator, image: Pointer, coordinate: int, words: Sequence[int]
     if offset := options.get(ImageOperands.ConstOffset) or options.get(ImageOperands.Offset):
         for axis, step in enumerate(leaves(t.value(offset))):
             coordinates[axis] += step.resize(coordinates[axis].bits, signed=True)
-    limits = list(zip(coordinates, _sizes(image), strict=False))
-    if ImageOperands.Lod in options:
-        limits.append((t.index(options[ImageOperands.Lod]), t.u32(1)))
-    inside, number = t.graph.constant("i1", 1), t.u32(0)
-    for index, size in reversed(limits):
+    level = t.index(options[ImageOperands.Lod]) if ImageOperands.Lod in options else t.u32(0)
+    t.hooks.indexed(t, f"the list of levels of {image.memory.name}", level, 1, types.Array(image.type, 1))
+    inside, number = level.eq(0), t.u32(0)
+    for index, size in reversed(list(zip(coordinates, _sizes(image), strict=False))):
         t.hooks.indexed(t, image.memory.name, index, size.resize(index.bits), image.type)
         inside, number = inside & (index < size.resize(index.bits)), number * size + index.resize(32)
     return inside, number
