@@ -101,7 +101,7 @@ def compile(
     options = Options(
         target=target_named(target_env),
         defines={macro: _macro_text(value) for macro, value in (defines or {}).items()},
-        include_dirs=map(os.fspath, include_dirs),
+        include_dirs=[os.fspath(folder) for folder in include_dirs],
         entry=entry,
         auto_map_bindings=auto_map_bindings,
         keep_uncalled=keep_uncalled,

@@ -433,6 +433,7 @@ class Program:
         self.intrinsic_modes: list[Intrinsic] = []
         self.bindings: dict[Variable, int] = {}
         self.vulkan_memory_model = False
+        self.storage_only = 0  # the HAS_ flags of the small types that have no arithmetic
         self.has_references = False
         self.has_relaxed = False  # whether the shader itself asks for a lower precision
         self.relaxed_statements: list[Node] = []  # those that read a built-in input of lower precision

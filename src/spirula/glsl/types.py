@@ -23,9 +23,8 @@ ARRAY, STRUCT, REFERENCE, IMAGE, TENSOR, TENSOR_LAYOUT, TENSOR_VIEW, SPIRV_TYPE,
 
 # What a type is or holds, at any depth.
 HAS_FLOAT16, HAS_INT16, HAS_INT8, HAS_NARROW_FLOAT, HAS_SUB_BYTE, HAS_BOOL = (1 << bit for bit in range(6))
-HAS_OPAQUE, HAS_COOPERATIVE, HAS_UNSIZED, HAS_SPECIALIZED_SIZE, HAS_REFERENCE, HAS_INVALID = (
-    1 << bit for bit in range(6, 12)
-)
+HAS_OPAQUE, HAS_COOPERATIVE, HAS_UNSIZED, HAS_REFERENCE, HAS_INVALID = (1 << bit for bit in range(6, 11))
+HAS_SPECIALIZED_SIZE, HAS_SPECIALIZED_ARRAY = 1 << 11, 1 << 12
 
 
 class Specialized:
@@ -244,7 +243,7 @@ class TypeTable:
             elif kind in (COOP_VECTOR, COOP_MATRIX):
                 made.contains |= HAS_COOPERATIVE
             if any(isinstance(size, Specialized) for size in sizes):
-                made.contains |= HAS_SPECIALIZED_SIZE
+                made.contains |= HAS_SPECIALIZED_SIZE | HAS_SPECIALIZED_ARRAY * (kind == ARRAY)
         return made
 
     def array(self, element: Type, size: Size | None) -> Type:

@@ -163,6 +163,11 @@ def _combined(arguments: Sequence[Expr]) -> list[int]:
     return [storage | semantics for storage, semantics in zip(values[::2], values[1::2], strict=True)]
 
 
+def _note_scope(e: Emitter, scope: Expr) -> None:
+    """A scope that specialization decides may turn out to be the device."""
+    e.uses_scope(scope.value if isinstance(scope, Const) else Scope.Device)
+
+
 def emit_atomic(
     e: Emitter, operation: str, target: Expr, type: Type, pointer: int, arguments: Sequence[Expr], values: list[int]
 ) -> int:
@@ -174,7 +179,7 @@ def emit_atomic(
     semantics = [e.uint(volatile)] * max(count, 1)
     if len(arguments) > count:
         scope, semantics = values[count], [e.uint(bits) for bits in _combined(arguments[count + 1 :])]
-        e.uses_scope(arguments[count].value if isinstance(arguments[count], Const) else Scope.Device)
+        _note_scope(e, arguments[count])
     opcode = opcodes["FSU".index(type.scalar.family)]
     return e.result(opcode, VOID if operation == "Store" else type, [pointer, scope, *semantics, *values[:count][::-1]])
 
@@ -203,7 +208,7 @@ def _barrier(opcode: int, default_scopes: tuple[int, ...], default_semantics: in
         scopes = [e.uint(e.device_scope if scope == Scope.Device else scope) for scope in default_scopes if not values]
         for argument, value in zip(call.arguments[:-2], values, strict=False):
             scopes.append(e.uint(argument.value) if isinstance(argument, Const) else value)
-            e.uses_scope(argument.value if isinstance(argument, Const) else Scope.Device)
+            _note_scope(e, argument)
         if opcode in (op.ControlBarrierArriveEXT, op.ControlBarrierWaitEXT):
             e.need(Capability.SplitBarrierEXT, "SPV_EXT_split_barrier")
         semantics = _combined(call.arguments[-2:])[0] if values else default_semantics

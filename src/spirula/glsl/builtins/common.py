@@ -150,9 +150,7 @@ def _check_printf(ctx: Context, call: BuiltinCall) -> None:
 
 
 def _nonuniform(e: Emitter, call: BuiltinCall) -> int:
-    copy = e.emit(op.CopyObject, e.type(call.type), e.plain_value(call.arguments[0]))
-    e.mark_nonuniform(copy)
-    return copy
+    return e.result(op.CopyObject, call.type, e.values(call.arguments))
 
 
 def _check_nonuniform(_: Context, call: BuiltinCall) -> None:
@@ -275,7 +273,7 @@ def _add_bit_casts() -> None:
     for scalar, first, second, width, suffix in rows:
         for word, signed in (("int", True), ("uint", False)):
             integer = types.integer_type(scalar.bits, signed)
-            needs = integer.extensions if scalar is DOUBLE else scalar.extensions[:2]
+            needs = scalar.extensions[:2]
             to_bits, from_bits = (
                 f"{first}BitsTo{word.capitalize()}{width}{suffix}",
                 f"{word}{width}BitsTo{second}{suffix}",
@@ -286,7 +284,7 @@ def _add_bit_casts() -> None:
 
 def _add_packing() -> None:
     for name in ("Unorm2x16", "Snorm2x16", "Unorm4x8", "Snorm4x8", "Half2x16"):
-        vector = "vec4" if name.endswith("4x8") else "vec2"
+        vector = FLOAT.vector(4 if name.endswith("4x8") else 2)
         FUNCTIONS[f"pack{name}"] = Builtin(f"uint({vector})", extended(f"Pack{name}"))
         FUNCTIONS[f"unpack{name}"] = Builtin(f"{vector}(uint)", extended(f"Unpack{name}"))
     for name, part, count in (
@@ -295,7 +293,7 @@ def _add_packing() -> None:
         ("Float", FLOAT16, 2),
     ):
         whole, vector = types.integer_type(part.bits * count, part.family == "S"), part.vector(count)
-        needs = part.extensions[:2] or whole.extensions
+        needs = part.extensions[:2]
         FUNCTIONS[f"pack{name}{count}x{part.bits}"] = Builtin(f"{whole}({vector})", _BITCAST, extensions=needs)
         FUNCTIONS[f"unpack{name}{count}x{part.bits}"] = Builtin(f"{vector}({whole})", _BITCAST, extensions=needs)
     pairs = [

@@ -68,14 +68,14 @@ def _format_of(image: Expr) -> int:
 def _operands(e: Emitter, image: Expr, chosen: dict[int, list[int]], writes: bool = False) -> list[int]:
     """The mask and the values of the image operands, with those that the image's type and qualifiers imply."""
     texel = _image(image).texel
-    if e.version >= (1, 4) and texel.is_integer:
+    if e.version >= (1, 4) and texel.is_integer and texel.bits == 32:
         chosen[ImageOperands.SignExtend if texel.family == "S" else ImageOperands.ZeroExtend] = []
     chosen |= e.texel_access(image.memory, writes)
     return [sum(chosen), *(value for flag in sorted(chosen) for value in chosen[flag])] if chosen else []
 
 
 def _bare_image(e: Emitter, image: Expr, value: int) -> int:
-    if _image(image).usage != "sampler":
+    if not e.is_combined(_image(image)):
         return value
     bare = e.emit(op.Image, e.image_type(_image(image), 0), value)
     if image.memory & NONUNIFORM:

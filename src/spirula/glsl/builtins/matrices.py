@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 _KHR, _NV = ["GL_KHR_cooperative_matrix"], ["GL_NV_cooperative_matrix"]
 _ROW, _COLUMN, _BOTH, _TWO_BY_TWO = range(1, 5)
+_MATRIX_OPERANDS = 2 * CooperativeMatrixOperands.SaturatingAccumulationKHR - 1  # that, and the bits for signedness
 _ARM_LAYOUTS = (4202, 4203)
 POINTER_ALIGNMENT = 16
 
@@ -112,11 +113,8 @@ def _check_multiply(ctx: Context, call: BuiltinCall) -> None:
         notes = [(argument.at, f"this is a '{ctx.spell(argument.type)}'") for argument in call.arguments[:3]]
         raise Problem(call.at, "the matrices must be MxK, KxN and MxN, of one scope", notes)
     for operands in call.arguments[3:]:
-        if (
-            constant_integer(ctx, operands, "the matrix operands")
-            & ~CooperativeMatrixOperands.SaturatingAccumulationKHR
-        ):
-            raise Problem(operands.at, "the only matrix operand is gl_MatrixOperandsSaturatingAccumulation")
+        if constant_integer(ctx, operands, "the matrix operands") & ~_MATRIX_OPERANDS:
+            raise Problem(operands.at, "expected 0 or gl_MatrixOperandsSaturatingAccumulation")
 
 
 def _multiply(e: Emitter, call: BuiltinCall) -> int:

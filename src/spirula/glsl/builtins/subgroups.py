@@ -8,7 +8,7 @@ from spirula.glsl.check.conversions import is_constant
 from spirula.glsl.emit import arithmetic
 from spirula.glsl.report import Problem
 from spirula.glsl.tree import Const
-from spirula.glsl.types import BOOL, DOUBLE, FLOAT, INT, MATRIX, UINT
+from spirula.glsl.types import BOOL, DOUBLE, FLOAT, INT, UINT
 from spirula.spirv import op
 from spirula.spirv.enums import Capability, GroupOperation, Scope
 
@@ -61,8 +61,6 @@ def _check(ctx: Context, call: BuiltinCall) -> None:
     if not call.arguments:
         return
     first, last = call.arguments[0].type, call.arguments[-1]
-    if first.kind > MATRIX:
-        raise ctx.mismatch(call.arguments[0], "a scalar or a vector of up to four components")
     if first.scalar.bits != 32 and first.scalar is not DOUBLE:
         suffix = "float16" if first.scalar.is_float else f"int{first.scalar.bits}"
         ctx.require(

@@ -7,7 +7,7 @@ from spirula.glsl.check.declarations import ANYWHERE, check_binding, check_stora
 from spirula.glsl.check.qualifiers import allow_only, precision_of
 from spirula.glsl.layout import PACKINGS, Packing, is_row_major, packing_of
 from spirula.glsl.report import Problem
-from spirula.glsl.tree import MEMORY_QUALIFIERS, RESTRICT, Qualifier, Variable
+from spirula.glsl.tree import MEMORY_QUALIFIERS, Qualifier, Variable
 from spirula.glsl.types import (
     HAS_INVALID,
     HAS_UNSIZED,
@@ -87,8 +87,7 @@ def block(ctx: Context, name: Token, qualifier: Qualifier, fields: list[Field]) 
     if storage not in ctx.default_layouts or not ctx.is_global:
         hint = "; Spirula compiles no other stage" * (storage in ("in", "out"))
         raise Problem(name, f"a block of a compute shader is a global 'uniform', 'buffer' or 'shared'{hint}")
-    allowed = ["storage", "packing", "row_major", "align", *ANYWHERE[1:]]
-    memory = ("nonprivate", "nontemporal") if storage == "uniform" else MEMORY_QUALIFIERS
+    allowed = ["storage", "packing", "row_major", "align", *ANYWHERE, *MEMORY_QUALIFIERS]
     if storage == "shared":
         ctx.require(name, "a shared block", "GL_EXT_shared_memory_block")
         ctx.require_spirv(name, "a shared block", 4)
@@ -97,18 +96,18 @@ def block(ctx: Context, name: Token, qualifier: Qualifier, fields: list[Field]) 
         allowed += ["buffer_reference_align"] * ("buffer_reference" in layout)
     else:
         allowed += ("push_constant",) if "push_constant" in layout else ("binding", "set")
-    allow_only(ctx, qualifier, [*allowed, *memory], "this block")
+    allow_only(ctx, qualifier, allowed, "this block")
     plain_uniform = storage == "uniform" and "push_constant" not in layout
     inherited = {} if "push_constant" in layout else ctx.default_layouts[storage]
     qualifier.layout = {"packing": PACKINGS.index("std140" if plain_uniform else "std430"), **inherited, **layout}
     if plain_uniform and PACKINGS[qualifier.layout["packing"]] == "std430":
         ctx.require(name, "'std430' for a uniform block", "GL_EXT_scalar_block_layout")
     for member in fields:
-        allowed = ["offset", "align", "row_major", *ANYWHERE, *memory]
+        allowed = ["offset", "align", "row_major", *ANYWHERE, *MEMORY_QUALIFIERS]
         allowed += ["storage"] * (member.qualifier.storage == storage)
         allow_only(ctx, member.qualifier, allowed, "a member of this block")
         check_storable(ctx, member.at, member.type, "a block")
-        member.qualifier.memory |= qualifier.memory & ~(RESTRICT * ("buffer_reference" in layout))
+        member.qualifier.memory |= qualifier.memory if storage != "uniform" else 0
         if isinstance(member.type, Unsized) and member is fields[-1] and storage != "shared":
             member.type.runtime = storage == "buffer" or ctx.has("GL_EXT_uniform_buffer_unsized_array")
         elif isinstance(member.type, Unsized):
@@ -126,7 +125,11 @@ def _check_offsets(ctx: Context, struct: Struct) -> None:
         size, alignment = packing.measure(member.type, is_row_major(member, row_major))
         spans.append((offset, size, member))
         if member.qualifier.layout.get("offset", 0) % alignment:
-            ctx.report.error(member.at, f"the offset of '{member.name}' must be a multiple of {alignment}")
+            fault = f"the offset of '{member.name}' must be a multiple of {alignment}"
+            if struct.block and "packing" in struct.block.places:
+                ctx.report.error(member.at, fault)
+            else:  # glslang rounds it up
+                ctx.report.warning(member.at, f"{fault}, so it becomes {offset}")
         if offset + size >= _MAX_BLOCK_BYTES:
             ctx.report.error(member.at, f"'{member.name}' ends past the 4 GiB that offsets can reach")
             return
@@ -148,9 +151,8 @@ def instance(ctx: Context, name: Token, struct: Struct, instance_name: Token | N
             declared.alignment = layout.get("buffer_reference_align", 16)
         if instance_name is None:
             return
-    elif ctx.block_names.setdefault((qualifier.storage, name.text), name) is not name:
-        earlier = ctx.block_names[qualifier.storage, name.text]
-        ctx.report.error(name, f"there is already a block '{name.text}'", [(earlier, "the earlier block")])
+    else:
+        ctx.declare_block(name, qualifier.storage)
     if "push_constant" in layout:
         if type is not struct:
             ctx.report.error(name, "a push constant block cannot be an array")
@@ -161,6 +163,7 @@ def instance(ctx: Context, name: Token, struct: Struct, instance_name: Token | N
     variable = Variable(
         instance_name or name, instance_name.text if instance_name else "", type, qualifier.storage, qualifier
     )
+    variable.precision = ""
     ctx.program.globals.append(variable)
     if instance_name:
         ctx.declare(instance_name, variable)

@@ -124,6 +124,8 @@ def _pass(ctx: Context, candidate: Candidate, arguments: list[Expr]) -> tuple[li
     after: list[Expr] = []
     for argument, type, direction in zip(arguments, candidate.types, candidate.directions, strict=False):
         if direction in ("in", "exact"):
+            if ctx.unread and ctx.unread.pop(argument, True) is None:  # glslang lets this pass
+                ctx.report.warning(argument.at, "this is declared 'writeonly', but is read here")
             argument = convert(ctx, argument, type)
         else:
             if direction != "place":

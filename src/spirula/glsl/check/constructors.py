@@ -126,9 +126,11 @@ def _from_components(ctx: Context, at: Token, type: Type, arguments: list[Expr])
     for argument in arguments:
         if argument.type.kind > COOP_VECTOR:
             raise Problem(argument.at, f"cannot construct '{name}' from '{ctx.spell(argument.type)}'")
+    alone = len(arguments) == 1
+    if type.contains & ctx.storage_only and alone and source.scalar.bits >= 32:
+        return convert(ctx, construct(ctx, at, ctx.table.with_scalar(type, source.scalar), arguments), type)
     if type.contains & ctx.storage_only:
         ctx.require_arithmetic(at, "constructing", type)
-    alone = len(arguments) == 1
     converted = [with_components(ctx, argument, type.scalar) for argument in arguments]
     if alone and MATRIX not in (source.kind, type.kind) and source.sizes == type.sizes:
         return convert(ctx, converted[0], type)
@@ -139,6 +141,8 @@ def _from_components(ctx: Context, at: Token, type: Type, arguments: list[Expr])
         return Const(at, type, _fold(type, converted[0].type, values))
     if alone and converted[0].type is type and converted[0] is not arguments[0]:
         return converted[0]
+    if any(argument.type.scalar.is_float != type.scalar.is_float for argument in arguments):
+        return Construct(at, type, converted)  # never a specialization constant (GLSL 5.12)
     return _composite(ctx, at, type, converted)
 
 

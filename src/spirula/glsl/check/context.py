@@ -62,7 +62,7 @@ class Context:
         self.spellings: dict[Type, str] = {}
         self.built_ins: dict[str, Variable] = {}
         self.constant_ids: dict[int, Variable] = {}
-        self.block_names: dict[tuple[str, str], Token] = {}
+        self.block_names: dict[str, dict[str, Token]] = {}
         self.references: list[tuple[Token, types.Reference]] = []
         self.enabled: set[str] = set()
         self.function = program.main  # global initialisers run in main
@@ -100,10 +100,20 @@ class Context:
         if name in scope:
             self.report.error(at, f"'{name}' is already declared", [(scope[name][1], "the earlier declaration")])
             return
+        if name in self.block_names and self.is_global:
+            self.report.error(at, f"'{name}' is the name of a block")
         if name.startswith("gl_") and "GL_EXT_spirv_intrinsics" not in self.enabled:
             self.report.error(at, "names that start with 'gl_' are reserved")
         scope[name] = self.names.get(name), at
         self.names[name] = symbol
+
+    def declare_block(self, at: Token, storage: str) -> None:
+        """A block's name is taken at global scope, though blocks of different storage may share it (GLSL 4.3.9)."""
+        earlier = self.block_names.setdefault(at.text, {}).setdefault(storage, at)
+        if at.text in self._scopes[0][0]:
+            earlier = self._scopes[0][0][at.text][1]
+        if earlier is not at:
+            self.report.error(at, f"'{at.text}' is already declared", [(earlier, "the earlier declaration")])
 
     def notice(self, words: list[Token]) -> None:
         """Act on an `#extension` or a `#pragma`."""
@@ -130,6 +140,7 @@ class Context:
         for extension in self.enabled:
             self.type_names |= _TYPES_BY_EXTENSION.get(extension, {})
         self.storage_only = sum(flag for flag, names in _SMALL_ARITHMETIC.items() if self.enabled.isdisjoint(names))
+        self.program.storage_only = self.storage_only
         self.converts_small = any(name.startswith((EXPLICIT_TYPES, "GL_AMD_gpu_shader")) for name in self.enabled)
         self.converts = self.converts_small or not self.program.es or self.has("GL_EXT_shader_implicit_conversions")
         self.operator_types.clear()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from spirula.glsl import fold
 from spirula.glsl.report import Problem
-from spirula.glsl.tree import Const, Convert, Var
+from spirula.glsl.tree import NONUNIFORM, Const, Convert, Var
 from spirula.glsl.types import (
     BFLOAT16,
     BOOL,
@@ -20,6 +20,7 @@ from spirula.glsl.types import (
     UE8M0,
     VECTOR,
     Specialized,
+    integer_type,
 )
 
 TYPE_CHECKING = False
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from spirula.glsl.types import Scalar, Size, Type
 
 # How well an argument fits a parameter; lower is better (GLSL 6.1, GL_EXT_shader_explicit_arithmetic_types).
-EXACT, PROMOTION, CONVERSION, TO_DOUBLE = range(4)
+EXACT, PROMOTION, CONVERSION, WIDE_CONVERSION = range(4)
 
 
 def widens(ctx: Context, source: Scalar, target: Scalar) -> bool:
@@ -39,7 +40,9 @@ def widens(ctx: Context, source: Scalar, target: Scalar) -> bool:
     if BOOL in (source, target) or not source.bits:
         return False
     if source.contains & HAS_NARROW_FLOAT:
-        return source is not UE8M0 and target.is_float and target.bits > max(source.bits, 8)
+        if source is UE8M0 or not target.is_float or target in MICROSCALING or target.bits <= source.bits:
+            return False
+        return target.format.exponent >= source.format.exponent and target.format.mantissa >= source.format.mantissa
     if not ctx.converts or target.contains & HAS_NARROW_FLOAT or (source.bits < 32 and not ctx.converts_small):
         return False
     if source.is_float and not target.is_float:
@@ -64,8 +67,9 @@ def fit(ctx: Context, source: Type, target: Type) -> int | None:
     have, want = source.scalar, target.scalar
     if have is want or (want is INT and have.bits < 32) or (want is DOUBLE and have.is_float):
         narrow = have.contains & HAS_NARROW_FLOAT and have is not want
-        return TO_DOUBLE if narrow else PROMOTION
-    return TO_DOUBLE if want is DOUBLE else CONVERSION
+        return WIDE_CONVERSION if narrow else PROMOTION
+    unasked = want.bits == 64 and not ctx.has(*want.extensions)  # `double`, or an integer that the shader cannot name
+    return WIDE_CONVERSION if unasked else CONVERSION
 
 
 def implicitly(ctx: Context, expr: Expr, target: Type, action: str) -> Expr:
@@ -91,11 +95,16 @@ def convert(ctx: Context, expr: Expr, target: Type) -> Expr:
     have, want = source.scalar, target.scalar
     if (have.contains | want.contains) & HAS_NARROW_FLOAT and have is not want:
         _check_narrow(ctx, expr, have, want)
-    if isinstance(expr, Const):
+    if isinstance(expr, Const) and want.contains & ctx.storage_only and have is not want:
+        # A constant of this type would need its arithmetic capability, so the device narrows a 32-bit one.
+        expr = with_components(ctx, expr, FLOAT if want.is_float else integer_type(32, want.family == "S"))
+    elif isinstance(expr, Const):
         folded = Const(expr.at, target, fold.convert(expr.value, want, ctx.options.round_constants))
         folded.precision = expr.precision
         return folded
     result = Convert(expr.at, target, expr)
+    if expr.memory & NONUNIFORM:
+        result.memory = NONUNIFORM
     if expr.spec and have.is_float == want.is_float and source.kind <= VECTOR:  # what OpSpecConstantOp can do
         result.spec = True
     return result

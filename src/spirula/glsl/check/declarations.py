@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from spirula.glsl import builtins
 from spirula.glsl.builtins.variables import MAX_LOCAL_SIZE, workgroup_size
 from spirula.glsl.check.constructors import InitializerList, initializer
 from spirula.glsl.check.conversions import is_constant
@@ -58,9 +59,8 @@ def variable(ctx: Context, at: Token, qualifier: Qualifier, type: Type, value: E
     """Declare a variable. Returns the assignment that initialises it, if that is to happen at run time."""
     storage = qualifier.storage or ("global" if ctx.is_global else "local")
     earlier = ctx.in_this_scope(at.text)
-    if isinstance(earlier, Variable) and isinstance(earlier.type, Unsized) and value is None:
-        if _resize(earlier, type):
-            return None
+    if isinstance(earlier, Variable) and value is None and _resize(earlier, type):
+        return None
     result = Variable(at, at.text, type, storage, qualifier)
     result.precision = precision_of(ctx, at, qualifier, type)
     assignment = None
@@ -87,9 +87,10 @@ def _leaves(value: Expr) -> list[Expr]:
 def _resize(earlier: Variable, type: Type) -> bool:
     """An array declared with no size may be declared again with one (GLSL 4.1.9)."""
     old = earlier.type
-    if type.kind != ARRAY or type.element is not old.element or not type.sizes or type.count < old.count:
+    if not isinstance(old, Unsized) or type.kind != ARRAY or type.element is not old.element:
         return False
-    old.count = type.count
+    if not type.sizes or type.count < old.count:
+        return False
     earlier.type = type
     return True
 
@@ -276,6 +277,8 @@ def function(ctx: Context, at: Token, qualifier: Qualifier, result: Type, parame
             main = ctx.program.main
             main.at, main.name = at, at.text
             declared = main
+    if ctx.program.es and (builtin := builtins.find(at.text)) and not builtin.extensions:
+        ctx.require_desktop(at, "overloading of built-in functions")
     overloads = ctx.names.get(at.text)
     if not isinstance(overloads, list):
         ctx.declare(at, [declared])

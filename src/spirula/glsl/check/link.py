@@ -16,12 +16,12 @@ def link(ctx: Context, end: Token) -> None:
     if program.main.body is None and not ctx.report.errors:
         ctx.report.error(end, "the shader has no 'void main()'")
     called: dict[Function, bool] = {}
-    _visit(ctx, program.main, called)
-    if ctx.options.keep_uncalled:
-        for function in program.functions:
-            if function not in called:
-                _visit(ctx, function, {**called})
-    else:
+    _visit(ctx, program.main, called, needs_bodies=True)
+    seen = called.copy()
+    for function in program.functions:
+        if function not in seen:
+            _visit(ctx, function, seen, needs_bodies=ctx.options.keep_uncalled)
+    if not ctx.options.keep_uncalled:
         program.functions = [function for function in program.functions if function in called]
     for name, reference in ctx.references:
         if reference.target is None and not ctx.report.errors:
@@ -32,13 +32,13 @@ def link(ctx: Context, end: Token) -> None:
         _map_bindings(ctx, set().union(*(function.globals for function in called)))
 
 
-def _visit(ctx: Context, function: Function, finished: dict[Function, bool]) -> None:
+def _visit(ctx: Context, function: Function, finished: dict[Function, bool], needs_bodies: bool) -> None:
     finished[function] = False
     for callee, at in function.callees.items():
         if callee not in finished:
-            if callee.body is None:
+            if callee.body is None and needs_bodies:
                 ctx.report.error(at, f"'{callee.name}' has no body", [(callee.at, "it is declared here")])
-            _visit(ctx, callee, finished)
+            _visit(ctx, callee, finished, needs_bodies)
         elif not finished[callee]:
             ctx.report.error(at, f"this call of '{callee.name}' is recursive, which GLSL does not allow")
     finished[function] = True

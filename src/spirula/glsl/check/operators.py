@@ -7,7 +7,7 @@ from spirula.glsl.check.access import check_writable
 from spirula.glsl.check.conversions import convert, fit, implicitly, is_constant, same_shape, widens
 from spirula.glsl.layout import Packing, packing_of, round_up
 from spirula.glsl.report import Problem
-from spirula.glsl.tree import Assign, Binary, Conditional, Const, Convert, Increment, Logical, Unary
+from spirula.glsl.tree import NONUNIFORM, Assign, Binary, Conditional, Const, Convert, Increment, Logical, Unary
 from spirula.glsl.types import (
     BOOL,
     COOP_MATRIX,
@@ -16,6 +16,7 @@ from spirula.glsl.types import (
     HAS_NARROW_FLOAT,
     HAS_OPAQUE,
     HAS_REFERENCE,
+    HAS_SPECIALIZED_ARRAY,
     HAS_SPECIALIZED_SIZE,
     HAS_UNSIZED,
     INT64,
@@ -61,6 +62,8 @@ def binary(ctx: Context, at: Token, symbol: str, left: Expr, right: Expr) -> Exp
         folded.precision = left.precision or right.precision
         return folded
     result = Logical(at, symbol, left, right) if symbol in ("&&", "||") else Binary(at, type, symbol, left, right)
+    if (left.memory | right.memory) & NONUNIFORM:
+        result.memory = NONUNIFORM
     if (left.spec or right.spec) and is_constant(left) and is_constant(right):
         compares_vectors = left_type.kind == VECTOR and type is BOOL
         result.spec = _specializes(left_type) and _specializes(right_type) and not compares_vectors
@@ -112,7 +115,11 @@ def _match_operands(ctx: Context, symbol: str, left: Type, right: Type) -> tuple
         scalar = left.scalar
     else:
         return None
-    if not scalar.bits or scalar.contains & HAS_NARROW_FLOAT or (symbol in ("%", "&", "|", "^") and scalar.is_float):
+    if (
+        not scalar.bits
+        or (left.contains | right.contains) & HAS_NARROW_FLOAT
+        or (symbol in ("%", "&", "|", "^") and scalar.is_float)
+    ):
         return None
     if symbol in ("<", ">", "<=", ">="):
         return (scalar, scalar, BOOL) if left.kind == right.kind == SCALAR else None
@@ -120,12 +127,14 @@ def _match_operands(ctx: Context, symbol: str, left: Type, right: Type) -> tuple
         return _match_cooperative(symbol, left, right, scalar)
     left, right = ctx.table.with_scalar(left, scalar), ctx.table.with_scalar(right, scalar)
     result = _result_shape(symbol, left, right)
-    return result and (left, right, result)
+    return (left, right, result) if result else None
 
 
 def _match_cooperative(symbol: str, left: Type, right: Type, scalar: Type) -> tuple[Type, Type, Type] | None:
     if left is right:
         return (left, left, left) if symbol in "+-*/" or (left.kind == COOP_VECTOR and symbol != "%") else None
+    if COOP_MATRIX in (left.kind, right.kind) and left.scalar is not right.scalar:
+        return None
     if symbol == "*" and right.kind == SCALAR and left.scalar is scalar:
         return left, scalar, left
     if symbol == "*" and left.kind == SCALAR and right.scalar is scalar:
@@ -238,8 +247,10 @@ def check_copyable(ctx: Context, expr: Expr, verb: str) -> None:
     inner = innermost(type)
     if type.contains & (HAS_OPAQUE | HAS_UNSIZED) or (isinstance(inner, Struct) and inner.block) or type is VOID:
         raise Problem(expr.at, f"cannot {verb} a whole '{ctx.spell(type)}'")
-    if type.contains & ctx.storage_only:
+    if type.contains & ctx.storage_only and type.kind > COOP_MATRIX:
         ctx.require_arithmetic(expr.at, "copying", type)
+    if type.contains & HAS_SPECIALIZED_ARRAY and verb in ("assign", "copy"):
+        raise Problem(expr.at, f"cannot {verb} a whole '{ctx.spell(type)}', as specialization decides its size")
 
 
 def conditional(ctx: Context, at: Token, condition: Expr, then: Expr, otherwise: Expr) -> Expr:

@@ -155,6 +155,8 @@ def convert(e: Memory, source: Type, target: Type, value: int, decoration: int |
         result = e.emit(op.CooperativeMatrixConvertUseEXT, type_id, value)
     elif have.is_float or want.is_float:
         result = e.emit(_CONVERSIONS[have.family + want.family], type_id, value)
+    elif want.contains & e.program.storage_only and have.bits > want.bits:  # a bit cast would count as arithmetic
+        result = e.emit(op.SConvert if want.family == "S" else op.UConvert, type_id, value)
     else:
         resized = e.table.with_scalar(target, integer_type(want.bits, have.family == "S"))
         result = _resize(e, source, resized, value) if changes_use or not same_width else value
@@ -227,8 +229,8 @@ def _matrix(e: Memory, type: Type, sources: list[tuple[Type, int]]) -> int:
                 part if source.element is column else e.emit(op.VectorShuffle, e.type(column), part, part, *range(rows))
             )
         return e.composite(type, columns)
-    if len(sources) == type.count and all(each is column for each, _ in sources):
-        return e.composite(type, [value for _, value in sources])
+    if e.replicates and sources == [(column, first)] * type.count:
+        return e.composite(type, [first])
     one, zero = e.constant(type.scalar, 1.0), e.constant(type.scalar, 0.0)
     if len(sources) == 1 and source.kind in (SCALAR, MATRIX):
         diagonal = first if source.kind == SCALAR else one

@@ -88,7 +88,9 @@ class Definitions(Code):
         self.offsets: dict[int, list[int]] = {}  # a laid-out structure's offsets, or an array's one stride
         self.constant_composites: set[int] = set()
         self.replicates = "use_replicated_composites" in program.pragmas
-        self.uses_storage_buffers = self.version >= (1, 3) or "use_storage_buffer" in program.pragmas
+        self.uses_storage_buffers = (
+            self.version >= (1, 3) or "use_storage_buffer" in program.pragmas or program.has_references
+        )
         self._packings = {name: Packing(name) for name in PACKINGS}
         self._structs: dict[tuple[Struct, Layout | None], int] = {}
         self._forward: dict[Reference, int] = {}
@@ -277,7 +279,11 @@ class Definitions(Code):
         if not type.usage:
             return self.intern(op.TypeSampler, 0)
         image = self.image_type(type, image_format)
-        return self.intern(op.TypeSampledImage, 0, image) if type.usage == "sampler" else image
+        return self.intern(op.TypeSampledImage, 0, image) if self.is_combined(type) else image
+
+    def is_combined(self, image: Image) -> bool:
+        """From SPIR-V 1.6 on, a `samplerBuffer` is an image with no sampler."""
+        return image.usage == "sampler" and (image.dim != Dim.Buffer or self.version < (1, 6))
 
     def image_type(self, image: Image, image_format: int) -> int:
         stores = image.usage == "image"
@@ -305,9 +311,6 @@ class Definitions(Code):
         start = (target,) if member is None else (target, member)
         plain = op.Decorate if member is None else op.MemberDecorate
         self.decorations += [Instruction(plain, 0, 0, (*start, decoration)) for decoration in decorations]
-        self.decorate_intrinsics(qualifier, start)
-
-    def decorate_intrinsics(self, qualifier: Qualifier, start: tuple[int, ...]) -> None:
         for intrinsic in qualifier.intrinsics:
             self.requirements(intrinsic)
             if intrinsic.at.text in _DECORATING:

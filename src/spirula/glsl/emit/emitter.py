@@ -12,7 +12,6 @@ from spirula.glsl.types import (
     BOOL,
     COOP_MATRIX,
     COOP_VECTOR,
-    HAS_OPAQUE,
     INT,
     LONG_VECTOR,
     SCALAR,
@@ -26,7 +25,7 @@ from spirula.glsl.types import (
     integer_type,
 )
 from spirula.spirv import op
-from spirula.spirv.enums import Capability, Dim, StorageClass
+from spirula.spirv.enums import Capability, Decoration, Dim, StorageClass
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -57,6 +56,8 @@ class Emitter(Memory):
             result = self.specialized(expr)
         else:
             result = _VALUES[type(expr)](self, expr)
+            if expr.memory & NONUNIFORM and not isinstance(expr, Var | Access):
+                self.mark_nonuniform(result)
         self.node = outer
         return result
 
@@ -135,24 +136,25 @@ class Emitter(Memory):
             place.component = self.value(index)
         else:
             self.step(place, expr.type, self.value(index), None)
-            if index.memory & NONUNIFORM and isinstance(expr.base, Var):
-                self._require_nonuniform_indexing(expr.base)
+            if isinstance(expr.base, Var) and expr.base.variable.storage in ("uniform", "buffer"):
+                self._require_descriptor_indexing(expr.base, bool(index.memory & NONUNIFORM))
         return place
 
-    def _require_nonuniform_indexing(self, array: Var) -> None:
-        element, storage = array.type.element, array.variable.storage
-        if isinstance(element, Image) and element.dim == Dim.Buffer:
+    def _require_descriptor_indexing(self, array: Var, nonuniform: bool) -> None:
+        element = array.type.element
+        if element.kind == TENSOR:
+            if nonuniform:
+                self.need(Capability.StorageTensorArrayNonUniformIndexingARM)
+            return
+        if not isinstance(element, Image):
+            kind = "StorageBuffer" if array.variable.storage == "buffer" else "UniformBuffer"
+        elif element.dim == Dim.Buffer:
             kind = "StorageTexelBuffer" if element.usage == "image" else "UniformTexelBuffer"
-        elif isinstance(element, Image):
-            kind = "StorageImage" if element.usage == "image" else "SampledImage"
-        elif element.kind == TENSOR:
-            self.need(Capability.StorageTensorArrayNonUniformIndexingARM)
-            return
-        elif storage in ("buffer", "uniform"):
-            kind = "StorageBuffer" if storage == "buffer" else "UniformBuffer"
         else:
-            return
-        self.need(getattr(Capability, f"{kind}ArrayNonUniformIndexing"), "SPV_EXT_descriptor_indexing")
+            kind = "StorageImage" if element.usage == "image" else "SampledImage"
+        if nonuniform or "Texel" in kind:
+            how = "NonUniform" if nonuniform else "Dynamic"
+            self.need(getattr(Capability, f"{kind}Array{how}Indexing"), "SPV_EXT_descriptor_indexing")
 
     def _load_variable(self, expr: Var) -> int:
         base, storage, type_id = self.variables.get(expr.variable) or self.variable(expr.variable)
@@ -249,16 +251,15 @@ class Emitter(Memory):
     def _chosen(self, expr: tree.Conditional) -> Place:
         """Two plain operands are selected. Otherwise each side stores to a temporary, which is the place."""
         type, condition = expr.type, self.value(expr.condition)
-        selects = type.kind <= VECTOR or (self.version >= (1, 4) and type is not VOID and type.kind != COOP_MATRIX)
+        selects = type.kind <= VECTOR or (self.version >= (1, 4) and type is not VOID)
         if selects and all(isinstance(side, Var | Const) or side.spec for side in (expr.then, expr.otherwise)):
             then, otherwise = self.values((expr.then, expr.otherwise))
             if type.kind == VECTOR and self.version < (1, 4):
                 condition = self.smear(BOOL.vector(type.count), condition)
             return self.value_place(self.emit(op.Select, self.type(type), condition, then, otherwise), type)
-        result = None
-        if type is not VOID:
-            result = Place(self.temporary(self.type(type)), StorageClass.Function, type, self.type(type))
-            self.decorate_temporary(result.base, type)
+        result = None if type is VOID else self.local_place(type)
+        if result and Decoration.RelaxedPrecision in self.marks.get(expr, ()):
+            self.decorate(result.base, Decoration.RelaxedPrecision)
 
         def side(choice: Expr) -> None:
             value = self.value(choice)
@@ -292,7 +293,9 @@ class Emitter(Memory):
             previous = variable
         if type.kind in (ARRAY, STRUCT):
             return self.composite(type, values)
-        if type.contains & HAS_OPAQUE:
+        if isinstance(type, Image):
+            if not self.is_combined(type):
+                return values[0]
             combined = self.emit(op.SampledImage, self.type(type), *values)
             if any(argument.memory & NONUNIFORM for argument in expr.arguments):
                 self.mark_nonuniform(combined)

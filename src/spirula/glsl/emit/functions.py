@@ -7,7 +7,6 @@ the caller makes, and reads back if the parameter is `out` or `inout`.
 from __future__ import annotations
 
 from spirula.glsl.emit.definitions import scalar_words
-from spirula.glsl.emit.memory import Place
 from spirula.glsl.image_types import Image
 from spirula.glsl.report import Problem
 from spirula.glsl.tree import Const
@@ -28,7 +27,7 @@ from spirula.glsl.types import (
     default_of,
 )
 from spirula.spirv import op
-from spirula.spirv.enums import Decoration, StorageClass
+from spirula.spirv.enums import Decoration
 from spirula.spirv.module import Instruction
 
 TYPE_CHECKING = False
@@ -115,11 +114,9 @@ def call(e: Emitter, expr: Call) -> int:
                 raise Problem(argument.at, message, [(parameter.at, "the parameter is here")])
             operands.append(e.pointer(place))
         elif parameter.qualifier.const:
-            operands.append(e.plain(place.base, parameter.type))
+            operands.append(e.plain_through_variable(place.base, parameter.type, "arg"))
         else:
-            type_id = e.type(parameter.type)
-            copy = Place(e.temporary(type_id, "param"), StorageClass.Function, parameter.type, type_id)
-            e.decorate_temporary(copy.base, parameter.type)
+            copy = e.local_place(parameter.type, "param")
             if parameter.precision in ("mediump", "lowp"):
                 e.decorate(copy.base, Decoration.RelaxedPrecision)
             if parameter.qualifier.storage != "out":

@@ -9,7 +9,19 @@ from __future__ import annotations
 from spirula.glsl import tree
 from spirula.glsl.emit.variables import Variables
 from spirula.glsl.tree import ANY_COHERENT, NONPRIVATE, NONTEMPORAL, NONUNIFORM, VOLATILE
-from spirula.glsl.types import ARRAY, BOOL, HAS_BOOL, INT, REFERENCE, STRUCT, UINT, Struct, part_types
+from spirula.glsl.types import (
+    ARRAY,
+    BOOL,
+    HAS_BOOL,
+    HAS_REFERENCE,
+    INT,
+    REFERENCE,
+    STRUCT,
+    UINT,
+    Reference,
+    Struct,
+    part_types,
+)
 from spirula.spirv import op
 from spirula.spirv.enums import Capability, Decoration, ImageOperands, MemoryAccess, Scope, StorageClass
 
@@ -89,7 +101,7 @@ class Memory(Variables):
 
     def _settle(self, place: Place) -> None:
         """Turn the choice of one component into an index."""
-        if place.component and place.swizzle:
+        if place.component and place.swizzle and place.storage is not None:
             choices = self.constant(UINT.vector(len(place.swizzle)), place.swizzle)
             place.component = self.emit(op.VectorExtractDynamic, self.type(UINT), choices, place.component)
             place.swizzle = ()
@@ -132,7 +144,8 @@ class Memory(Variables):
             return []
         memory, mask, values = place.memory, 0, []
         if place.storage == PHYSICAL:
-            mask, values = MemoryAccess.Aligned, [max(place.alignment & -place.alignment, _widest_scalar(place.type))]
+            alignment = place.alignment | (place.type.alignment if isinstance(place.type, Reference) else 0)
+            mask, values = MemoryAccess.Aligned, [max(alignment & -alignment, _widest_scalar(place.type))]
         if memory & NONTEMPORAL:
             mask |= MemoryAccess.Nontemporal
         if self.program.vulkan_memory_model:
@@ -179,7 +192,7 @@ class Memory(Variables):
         if place.swizzle:
             type = type.scalar.vector(len(place.swizzle))
             value = self.emit(op.VectorShuffle, self.type(stored.vector(type.count)), value, value, *place.swizzle)
-        elif place.component:
+        if place.component:
             type = type.scalar
             value = self.emit(op.VectorExtractDynamic, self.type(stored), value, place.component)
         return value if stored is type.scalar else self._to_bool(value, type)
@@ -262,6 +275,21 @@ class Memory(Variables):
         place = self.value_place(value, type)
         self.step(place, type.fields[index].type if isinstance(type, Struct) else type.element, 0, index)
         return self.load(place)
+
+    def plain_through_variable(self, value: int, type: Type, name: str = "") -> int:
+        """As `plain`, in the way that glslang takes for arguments and results."""
+        if value not in self.laid_out or self.laid_out[value] == self.type(type):
+            return value
+        copy = self.local_place(type, name)
+        self.store(copy, value)
+        return self.load(copy)
+
+    def local_place(self, type: Type, name: str = "") -> Place:
+        """A new variable of the function."""
+        result = self.temporary(self.type(type), name)
+        if type.contains & HAS_REFERENCE:
+            self.decorate(result, Decoration.AliasedPointer)
+        return Place(result, StorageClass.Function, type, self.type(type))
 
     def plain(self, value: int, type: Type) -> int:
         """The value without the layout of the block that it came from."""

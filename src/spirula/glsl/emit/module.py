@@ -59,10 +59,7 @@ def emit_module(program: Program, options: Options, source: Source) -> Module:
         e.variable(variable)
     small_types.require_capabilities(e)
     _describe_module(e)
-    if options.debug:
-        from spirula.glsl.emit.debug import add_lines
-
-        add_lines(e, source)
+    _describe_source(e, source)
     if e.bound > MAX_IDS:
         raise Problem(program.main.at, f"the module needs more than SPIR-V's limit of {MAX_IDS:,} ids")
     _tidy(e)
@@ -133,8 +130,17 @@ def _describe_module(e: Emitter) -> None:
     name = encode_string(e.options.entry or program.main.name)
     operands = (ExecutionModel.GLCompute, e.function_ids[program.main], *name, *e.interface)
     e.entry_points.append(Instruction(op.EntryPoint, 0, 0, operands))
+
+
+def _describe_source(e: Emitter, source: Source) -> None:
+    program = e.program
     language = SourceLanguage.ESSL if program.es else SourceLanguage.GLSL
-    e.sources.append(Instruction(op.Source, 0, 0, (language, program.version)))
+    if e.options.debug:
+        from spirula.glsl.emit.debug import add_lines
+
+        add_lines(e, source, language)
+    else:
+        e.sources.append(Instruction(op.Source, 0, 0, (language, program.version)))
     e.sources += [Instruction(op.SourceExtension, 0, 0, encode_string(name)) for name in sorted(program.extensions)]
 
 

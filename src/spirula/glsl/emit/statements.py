@@ -34,7 +34,7 @@ def _if(e: Emitter, node: If) -> None:
     e.choose(
         e.value(node.condition),
         lambda: statement(e, node.then),
-        otherwise and (lambda: statement(e, otherwise)),
+        (lambda: statement(e, otherwise)) if otherwise else None,
         node.control[0],
     )
 
@@ -98,7 +98,7 @@ def _jump(e: Emitter, node: Jump) -> None:
     if node.keyword != "return":
         e.branch((e.break_targets if node.keyword == "break" else e.continue_targets)[-1])
     elif node.value:
-        e.do(op.ReturnValue, e.plain_value(node.value))
+        e.do(op.ReturnValue, e.plain_through_variable(e.value(node.value), node.value.type))
     else:
         e.do(op.Return)
     e.enter(e.new_block())  # for whatever follows, which nothing reaches

@@ -7,7 +7,7 @@ from spirula.glsl.builtins.variables import INPUTS
 from spirula.glsl.check.link import is_block, is_descriptor
 from spirula.glsl.emit.definitions import Definitions, scalar_words
 from spirula.glsl.tree import NO_QUALIFIER, RESTRICT, Const
-from spirula.glsl.types import BOOL, HAS_OPAQUE, REFERENCE, UINT, UINT64, Unsized, innermost
+from spirula.glsl.types import BOOL, HAS_OPAQUE, HAS_REFERENCE, UINT, UINT64, Unsized
 from spirula.spirv import op
 from spirula.spirv.enums import BuiltIn, Capability, Decoration, StorageClass
 from spirula.spirv.module import Instruction
@@ -67,10 +67,6 @@ class Variables(Definitions):
             self.name(result, name)
         return result
 
-    def decorate_temporary(self, target: int, type: Type) -> None:
-        if innermost(type).kind == REFERENCE:
-            self.decorate(target, Decoration.AliasedPointer)
-
     def storage_class(self, variable: Variable) -> int:
         for intrinsic in variable.qualifier.intrinsics:
             if intrinsic.at.text == "spirv_storage_class":
@@ -113,14 +109,12 @@ class Variables(Definitions):
 
     def decorate_variable(self, variable: Variable, target: int, *, is_pointer: bool) -> None:
         qualifier = variable.qualifier
-        if innermost(variable.type).kind == REFERENCE:
+        if variable.type.contains & HAS_REFERENCE and not is_block(variable):
             restricted, aliased = Decoration.RestrictPointer, Decoration.AliasedPointer
             if not is_pointer:
                 restricted, aliased = Decoration.Restrict, Decoration.Aliased
             self.decorate(target, restricted if qualifier.memory & RESTRICT else aliased)
-            self.decorate_intrinsics(qualifier, (target,))
-        else:
-            self.qualify(qualifier, variable.precision, target)
+        self.qualify(qualifier, variable.precision, target)
 
     def _decorate_global(self, variable: Variable, target: int) -> None:
         layout = variable.qualifier.layout

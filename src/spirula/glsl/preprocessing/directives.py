@@ -241,7 +241,7 @@ class Preprocessor:
 
     def _find(self, spelt: str, at: Token) -> str:
         """A quoted name is sought beside the file that names it first; glslang then tries that file's includers."""
-        folders = []
+        folders: list[str] = []
         includer = at if spelt[0] == '"' else None
         while includer and len(folders) <= self._depth:
             folders.append(os.path.dirname(includer.source.name))

@@ -72,6 +72,8 @@ class Outline:
                 previous.branch_end = index
                 if previous.name == "else" and name != "endif":
                     self._fault(section, f"#{name} comes after #else")
+                if name != "elif" and not self.text[section.start : section.end].rstrip().endswith(name):
+                    self._fault(section, f"nothing but a comment may follow #{name}")
             if name in ("if", "ifdef", "ifndef", "elif", "else"):
                 open_branches.append(section)
         for section in open_branches:
