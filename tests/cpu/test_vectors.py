@@ -9,6 +9,7 @@ from shader_harness import buffers, findings_of, kernel_of
 import spirula
 
 COOPERATIVE, LONG = ["GL_NV_cooperative_vector"], ["GL_EXT_long_vector", "GL_EXT_scalar_block_layout"]
+SUBGROUPS = ["GL_KHR_shader_subgroup_arithmetic", "GL_KHR_shader_subgroup_shuffle"]
 ID = "gl_GlobalInvocationID.x"
 LAYOUT = "gl_CooperativeVectorMatrixLayout{}NV"
 INTERPRETATIONS = {
@@ -213,6 +214,8 @@ def test_long_vectors_work_where_vectors_do(count):
         "V(floatBitsToUint(a) >> 20)": a.view(np.uint32) >> 20,
         f"V(vector<float16_t, {count}>(a))": a.astype(np.float16),
         f"V(a[id % {count}])": a[range(8), np.arange(8) % count][:, None],
+        "subgroupAdd(a)": a.sum(0),
+        "subgroupShuffleXor(b, 1u)": b[np.arange(8) ^ 1],
         "with_zero(a, id)": np.where(np.arange(count) == np.arange(8)[:, None] % count, 0, a),
     }
     declarations = f"""
@@ -222,7 +225,7 @@ def test_long_vectors_work_where_vectors_do(count):
         V with_zero(V v, uint at) {{ v[at % {count}] = 0; return v; }}"""
     body = "V a = a_in[id], b = b_in[id];" + "".join(f"result[{8 * n} + id] = {e};" for n, e in enumerate(cases))
     result = np.zeros((len(cases), 8, count), np.float32)
-    kernel_of(declarations, body, extensions=LONG, size=8).run(1, {0: a, 1: b, 2: result})
+    kernel_of(declarations, body, extensions=LONG + SUBGROUPS, size=8).run(1, {0: a, 1: b, 2: result})
     for actual, (expression, expected) in zip(result, cases.items(), strict=True):
         assert_allclose(actual, np.broadcast_to(expected, actual.shape), rtol=1e-5, err_msg=expression)
 
