@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from spirula.errors import ValidationError
+from spirula.errors import Error, ValidationError
 from spirula.spirv.index import Index
 from spirula.spirv.lines import source_lines
 from spirula.spirv.module import Instruction, Module
@@ -31,6 +31,8 @@ def validate(module: Module, *, scalar_block_layout: bool = True) -> None:
 
     Without `scalar_block_layout`, blocks must follow std430, and uniform blocks std140.
     """
+    if not isinstance(module, Module):
+        raise Error(f"validate takes a Module, not {type(module).__name__}; spirula.load reads one")
     structure = Structure(module)
     try:
         structure.check()

@@ -188,7 +188,7 @@ def _shuffle(c: Context, i: Instruction) -> None:
 def _copy_logical(c: Context, i: Instruction) -> None:
     target, source = c.types[i.type], c.type_of(i.operands[0])
     require(target is not source, "the result type must differ from the operand's")
-    waiting, seen = [(target, source)], set()
+    waiting, seen = [(target, source)], c.matching
     while waiting:
         a, b = pair = waiting.pop()
         if a is not b and pair not in seen:

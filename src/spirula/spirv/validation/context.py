@@ -157,8 +157,10 @@ class Context:
         self.known: dict[int, int] = {}  # the bits of the scalar constants that cannot change
         self.variables: dict[int, Type] = {}  # what each variable holds
         self.roots: dict[int, int] = {}  # the variable that a pointer derives from, where somebody asked
+        self.matching: set[tuple[Type, Type]] = set()  # pairs that are known to differ in decorations only
         self.laid_out: set[Type] = set()  # what is reached in memory that needs an explicit layout
         self.callbacks: dict[int, Instruction] = {}  # each function that a matrix instruction calls, and a caller
+        self.unmarked_joins: dict[int, int] = {}  # by function, a block that maximal reconvergence forbids
         self.returns = UNTYPED  # the return type of the function being checked
         self.current: Instruction | None = None
 

@@ -170,24 +170,38 @@ def _check_compute(c: Context, entry: EntryPoint, reached: list[int], used: list
     forbidden = _FRAGMENT_ONLY if modes & _DERIVATIVE_MODES else _FRAGMENT_ONLY | _DERIVATIVES
     for function in reached:
         _refuse(c, function, forbidden, "a compute shader cannot use this instruction")
+    for word in used:
+        require(c.values[word].storage != StorageClass.Output, "compute has no outputs", c.index.definitions[word])
     shared = [word for word in entry.interface if c.values[word].storage == StorageClass.Workgroup]
     blocks = [word for word in shared if c.variables[word].holds & Holds.BLOCK]
     if blocks and c.has("WorkgroupMemoryExplicitLayoutKHR"):
         require(blocks == shared, "either all shared variables are blocks, or none is")
         are_aliased = all(c.index.decorated(word, Decoration.Aliased) for word in blocks)
         require(len(blocks) == 1 or are_aliased, "shared blocks overlap, so each must be decorated Aliased")
+    if ExecutionMode.MaximallyReconvergesKHR in modes:
+        for function in c.unmarked_joins.keys() & reached:
+            message = "with maximal reconvergence, paths can only join at a merge block, a continue target or a case"
+            raise Fault(message, c.index.definitions[c.unmarked_joins[function]])
+    _check_built_ins(c, entry, used)
+
+
+def _check_built_ins(c: Context, entry: EntryPoint, used: list[int]) -> None:
     seen = set()
     for word in dict.fromkeys([*used, *entry.interface]):
-        storage, built_in = c.values[word].storage, c.index.decoration(word, Decoration.BuiltIn)
+        storage, own = c.values[word].storage, c.index.decoration(word, Decoration.BuiltIn)
         c.current = c.index.definitions[word]
-        require(storage != StorageClass.Output or word not in used, "a compute shader has no outputs")
-        if built_in is not None:
+        held = c.variables[word]
+        members = (c.index.member_decorations.get((held.id, at), {}) for at in range(len(held.members)))
+        marked = [
+            (d[Decoration.BuiltIn][0], t) for d, t in zip(members, held.members, strict=True) if Decoration.BuiltIn in d
+        ]
+        for built_in, t in marked if own is None else [(own, held)]:
             name = KINDS["BuiltIn"].name(built_in)
             require(built_in in _BUILT_INS, f"a compute shader has no built-in {name}")
             require(storage == StorageClass.Input, f"{name} must be an Input variable")
             require(built_in not in seen, f"two variables are the built-in {name}")
             seen.add(built_in)
-            _BUILT_INS[built_in].check(c.variables[word], name)
+            _BUILT_INS[built_in].check(t, name)
 
 
 def _check_modes(c: Context, entry: EntryPoint) -> set[int]:
@@ -217,4 +231,4 @@ def check_inputs(c: Context, variables: Iterable[int]) -> None:
     """Nothing feeds an input of a compute shader but the built-ins."""
     for word in variables:
         if c.values[word].storage == StorageClass.Input and not c.index.decorated(word, Decoration.BuiltIn):
-            raise Fault(f"the input {c.name(word)} is not a built-in", c.index.definitions[word])
+            raise Fault(f"the input {c.name(word)} is not decorated as a built-in", c.index.definitions[word])

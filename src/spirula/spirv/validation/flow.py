@@ -73,6 +73,15 @@ class Flow:
         if len(blocks) > 1:
             self._check_structure(Dominators(self._structural, self.entry))
 
+    def unmarked_joins(self) -> list[int]:
+        """The blocks with several predecessors that are no loop header, merge block, continue target or case."""
+        marked = set()
+        for header, merge in self._merges.items():
+            marked.update((header, *merge.operands[:2]) if merge.opcode == op.LoopMerge else merge.operands[:1])
+            if self._blocks[header][-1].opcode == op.Switch:
+                marked.update(self.successors[header])
+        return [label for label, sources in self.predecessors.items() if len(sources) > 1 and label not in marked]
+
     def _check_target(self, target: int, instruction: Instruction) -> None:
         if target not in self._blocks:
             raise Fault(f"%{target} is not a block of this function", instruction)

@@ -32,6 +32,10 @@ _TEXTURE = _IMAGE & Want("that is for sampling", lambda t, *_: t.words[5] == 1)
 _STORAGE = _IMAGE & Want("that is for storage", lambda t, *_: t.words[5] == 2)
 _TEXEL = NUMBER_VECTOR & components(4)
 _DEPTH = FLOAT & bits(32)
+_FOUR_OFFSETS = Want(
+    "an array of four pairs of integers",
+    lambda t, *rest: t.kind == op.TypeArray and t.count == 4 and (INTS & components(2)).test(t.element, *rest),
+)
 _PLANE = {
     value: {"1D": 1, "Buffer": 1, "3D": 3, "Cube": 3}.get(e.name, 2) for value, e in KINDS["Dim"].by_value.items()
 }
@@ -143,12 +147,6 @@ def _check_operands(c: Context, i: Instruction, image: Type, words: Sequence[int
                 c.constant(word, wants[flag], entry.name)
             else:
                 c.expect(word, wants.get(flag, FLOAT), entry.name)
-
-
-_FOUR_OFFSETS = Want(
-    "an array of four pairs of integers",
-    lambda t, *rest: t.kind == op.TypeArray and t.count == 4 and (INTS & components(2)).test(t.element, *rest),
-)
 
 
 @RULES.of("ImageQuerySize ImageQuerySizeLod")

@@ -189,6 +189,8 @@ class Instructions:
         c = self._c
         functions.check_function(c, function.definition, function.parameters)
         flow = Flow(function, uses)
+        if "SPV_KHR_maximal_reconvergence" in c.index.extensions and (joins := flow.unmarked_joins()):
+            c.unmarked_joins[function.definition.result] = joins[0]
         homes = dict.fromkeys((parameter.result for parameter in function.parameters), flow.entry)
         named = set(function.blocks)
         phis: list[tuple[int, Instruction]] = []
@@ -210,8 +212,8 @@ class Instructions:
                     elif home not in dominating:
                         self._check_dominance(flow, i, word, home, label)
                         dominating.add(home)
-                homes[i.result] = label
-            homes.pop(0, None)
+                if i.result:
+                    homes[i.result] = label
             if openers:
                 self._check_openers(block)
             self.apply(block)

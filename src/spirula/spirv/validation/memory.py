@@ -45,6 +45,10 @@ _SMALL_ACCESS = {  # the capability that lets a storage class hold 8-bit and 16-
     StorageClass.Input: ("Int8", "StorageInputOutput16"),
     StorageClass.Output: ("Int8", "StorageInputOutput16"),
 }
+# Most instructions of a module are loads and stores that none of the finer rules concern.
+_PLAIN_WRITES = values_of("StorageClass", "Function Private Workgroup StorageBuffer")
+_PLAIN_READS = _PLAIN_WRITES | values_of("StorageClass", "Input PushConstant Uniform")
+_NOT_PLAIN = Holds.RUNTIME_ARRAY | Holds.STORAGE_ONLY | Holds.LOGICAL_POINTER | Holds.DESCRIPTOR | Holds.NO_DATA
 
 RULES = Rules({"PtrEqual PtrNotEqual": (BOOL, POINTER, FIRST), "PtrDiff": (INT, POINTER, FIRST)})
 
@@ -270,12 +274,6 @@ def _store(c: Context, i: Instruction) -> None:
         _check_transfer(c, words[0], t, words[2:], MemoryAccess.MakePointerVisible)
         check_writable(c, words[0])
         require(not t.holds & Holds.DESCRIPTOR, "an image, a sampler or a tensor cannot be stored")
-
-
-# Most instructions of a module are loads and stores that none of the finer rules concern.
-_PLAIN_WRITES = values_of("StorageClass", "Function Private Workgroup StorageBuffer")
-_PLAIN_READS = _PLAIN_WRITES | values_of("StorageClass", "Input PushConstant Uniform")
-_NOT_PLAIN = Holds.RUNTIME_ARRAY | Holds.STORAGE_ONLY | Holds.LOGICAL_POINTER | Holds.DESCRIPTOR | Holds.NO_DATA
 
 
 @RULES.of("CopyMemory")

@@ -184,10 +184,9 @@ class Structure:
         if entry.last_version and version > entry.last_version:
             raise Fault(f"{what} was removed after SPIR-V 1.{entry.last_version[1]}")
         in_core = entry.version is not None and version >= entry.version
-        # What a capability guards comes with that capability's extension.
-        by_capability = kind != "Capability" and entry.capabilities and (kind == entry.name or entry.version is None)
-        by_capability = by_capability or not (entry.version or entry.extensions)  # by that of its instruction
-        if not (in_core or by_capability or self._extensions.intersection(entry.extensions)):
+        # An instruction comes with its capability, and an enumerant without a stated home comes with its instruction.
+        is_implied = (kind == entry.name and entry.capabilities) or not (entry.version or entry.extensions)
+        if not (in_core or is_implied or self._extensions.intersection(entry.extensions)):
             ways = [f"SPIR-V 1.{entry.version[1]}"] if entry.version else []
             raise Fault(f"{what} needs {' or '.join([*ways, *entry.extensions]) or 'an extension'}")
         self._allowed.add(entry)

@@ -207,6 +207,7 @@ def _pointer(c: Context, t: Type) -> None:
         t.element = UNTYPED
     else:
         t.element = c.type(t.words[1])
+        require(t.element.kind != op.TypeFunction, "there are no pointers to functions")
         t.depth = 0 if t.element.kind == op.TypeStruct else t.element.depth + 1
         is_long = t.element.holds & Holds.LONG_VECTOR
         require(not is_long or t.storage in _LONG_VECTOR_STORAGE, f"a long vector cannot be in {name}")
