@@ -56,7 +56,8 @@ def amounts(shader: Shader) -> dict[str, int]:
 
 def matrices(shader: Shader) -> list[types.CooperativeMatrix]:
     """Vulkan judges every matrix type that is declared, even in code that specialization has made dead."""
-    return list(dict.fromkeys(t for t in shader.types.values() if isinstance(t, types.CooperativeMatrix)))
+    declared = (shader.types[i.result] for i in shader.index.globals if i.opcode == op.TypeCooperativeMatrixKHR)
+    return list(dict.fromkeys(t for t in declared if isinstance(t, types.CooperativeMatrix)))
 
 
 def products(shader: Shader) -> list[Product]:

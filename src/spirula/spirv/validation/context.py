@@ -48,6 +48,7 @@ class Holds:
     NO_DATA = 1 << 13  # void, or a function
 
 
+NO_USE = -1  # the use of a matrix of SPV_NV_cooperative_matrix
 SCALARS = frozenset({op.TypeBool, op.TypeInt, op.TypeFloat})
 ARRAYS = frozenset({op.TypeArray, op.TypeRuntimeArray})
 
@@ -55,7 +56,7 @@ ARRAYS = frozenset({op.TypeArray, op.TypeRuntimeArray})
 class Type:
     """A declared type; two are the same type only if they are the same object.
 
-    `kind` is the declaring opcode, with one opcode for all vectors and one for all pointers. `element` is the part,
+    `kind` is the declaring opcode, one each for all vectors, cooperative matrices and pointers. `element` is the part,
     pointee or return type, and `scalar` the component of a vector or any matrix; each is the type itself where there is
     none. `count` is the number of parts, or a tensor's rank. `members` are a struct's, or a function's parameters.
     """
@@ -99,7 +100,7 @@ class Type:
             case op.TypePointer:
                 return f"ptr<{KINDS['StorageClass'].name(self.storage)}, {self.element}>"
             case op.TypeCooperativeMatrixKHR:
-                use = {0: "A", 1: "B", 2: "Accumulator", None: "?"}.get(self.use, self.use)
+                use = {0: "A", 1: "B", 2: "Accumulator", NO_USE: "NV", None: "?"}.get(self.use, self.use)
                 scope = "?" if self.scope is None else KINDS["Scope"].name(self.scope)
                 return f"coopmat<{self.element}, {scope}, {size(self.rows)}, {size(self.columns)}, {use}>"
             case op.Nop:

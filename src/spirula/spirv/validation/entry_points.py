@@ -66,7 +66,7 @@ _TANGLED = (
     opcodes_in("Non-Uniform", "Group", "Derivative")
     | opcodes("ControlBarrier ControlBarrierArriveEXT ControlBarrierWaitEXT")
     | {code for code, entry in INSTRUCTIONS.by_value.items() if entry.name.startswith("OpCooperativeMatrix")}
-) - {op.CooperativeMatrixLengthKHR}
+) - opcodes("CooperativeMatrixLengthKHR CooperativeMatrixLengthNV")
 _DESCRIPTORS = values_of("StorageClass", "StorageBuffer Uniform UniformConstant")
 _MODE_SETTING = opcodes("MemoryModel EntryPoint ExecutionMode ExecutionModeId")
 _STAGE_INTERFACE = (StorageClass.Input, StorageClass.Output)

@@ -75,7 +75,7 @@ class Flow:
 
     def unmarked_joins(self) -> list[int]:
         """The blocks with several predecessors that are no loop header, merge block, continue target or case."""
-        marked = set()
+        marked: set[int] = set()
         for header, merge in self._merges.items():
             marked.update((header, *merge.operands[:2]) if merge.opcode == op.LoopMerge else merge.operands[:1])
             if self._blocks[header][-1].opcode == op.Switch:

@@ -53,8 +53,9 @@ _CHECKS: dict[int, tuple[Signature | None, Rule | None]] = {
 
 _TYPES = frozenset(code for code, entry in INSTRUCTIONS.by_value.items() if entry.name.startswith("OpType"))
 _CONSTANTS = opcodes_in("Constant-Creation")
-_SPECIALIZABLE_OPERATIONS = FOLDABLE | opcodes(
-    "FConvert QuantizeToF16 Select VectorShuffle CompositeExtract CompositeInsert CooperativeMatrixLengthKHR"
+_LENGTHS = opcodes("CooperativeMatrixLengthKHR CooperativeMatrixLengthNV")
+_SPECIALIZABLE_OPERATIONS = (
+    FOLDABLE | opcodes("FConvert QuantizeToF16 Select VectorShuffle CompositeExtract CompositeInsert") | _LENGTHS
 )
 _FIXED_BITS = {op.ConstantTrue: 1, op.ConstantFalse: 0, op.ConstantNull: 0}
 _OPENERS = memory.VARIABLES | {op.Phi}
@@ -169,7 +170,7 @@ class Instructions:
         if code not in _SPECIALIZABLE_OPERATIONS:
             raise Fault(f"{INSTRUCTIONS.name(code)} cannot make a specialization constant")
         require(code != op.UConvert or c.version >= (1, 4), "OpUConvert makes specialization constants from SPIR-V 1.4")
-        for word in ids if code != op.CooperativeMatrixLengthKHR else ():
+        for word in ids if code not in _LENGTHS else ():
             require(word in c.constants or c.index.definitions[word].opcode == op.Undef, "an operand is not a constant")
         inner = Instruction(code, i.type, i.result, words)
         try:

@@ -1,20 +1,33 @@
-"""Cooperative matrices: SPV_KHR_cooperative_matrix, its maintenance1, SPV_NV_cooperative_matrix2 and Arm's layouts."""
+"""Cooperative matrices: SPV_KHR_cooperative_matrix, its maintenance1, NVIDIA's two extensions and Arm's layouts."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from spirula.spirv import op
-from spirula.spirv.enums import CooperativeMatrixLayout, CooperativeMatrixUse, Decoration, MemoryAccess
+from spirula.spirv.enums import CooperativeMatrixLayout, CooperativeMatrixUse, Decoration
 from spirula.spirv.module import Instruction
-from spirula.spirv.validation.context import UNTYPED, Context, Fault, Rules, Type, Want, agree, require, values_of
+from spirula.spirv.validation.context import (
+    NO_USE,
+    UNTYPED,
+    Context,
+    Fault,
+    Rules,
+    Type,
+    Want,
+    agree,
+    require,
+    values_of,
+)
 from spirula.spirv.validation.memory import check_access
 from spirula.spirv.validation.wants import (
+    BOOL,
     COOPERATIVE,
     INT,
     INT32,
     INT_VECTOR,
     NUMBERS,
+    NV_COOPERATIVE,
     POINTER,
     RESULT,
     SAME_COMPONENT,
@@ -44,7 +57,15 @@ _SWAPPED = Want("and with its sides swapped", lambda t, r, _: agree(t.rows, r.co
 
 RULES = Rules(
     {
-        "CooperativeMatrixLengthKHR": (UINT32,),
+        "CooperativeMatrixLengthKHR CooperativeMatrixLengthNV": (UINT32,),
+        "CooperativeMatrixLoadNV": (NV_COOPERATIVE, POINTER, INT),
+        "CooperativeMatrixStoreNV": (None, POINTER, NV_COOPERATIVE, INT),
+        "CooperativeMatrixMulAddNV": (
+            NV_COOPERATIVE,
+            NV_COOPERATIVE & _SAME_SCOPE & _SAME_ROWS,
+            NV_COOPERATIVE & _SAME_SCOPE & _SAME_COLUMNS & _SAME_DEPTH,
+            NV_COOPERATIVE & _SAME_SCOPE & _SAME_ROWS & _SAME_COLUMNS,
+        ),
         "CooperativeMatrixLoadKHR": (COOPERATIVE, POINTER),
         "CooperativeMatrixStoreKHR": (None, POINTER, COOPERATIVE),
         "CooperativeMatrixMulAddKHR": (
@@ -62,12 +83,14 @@ RULES = Rules(
 )
 
 
-@RULES.of("CooperativeMatrixLengthKHR")
+@RULES.of("CooperativeMatrixLengthKHR CooperativeMatrixLengthNV")
 def _length(c: Context, i: Instruction) -> None:
-    COOPERATIVE.check(c.type(i.operands[0]), "the operand")
+    (NV_COOPERATIVE if i.opcode == op.CooperativeMatrixLengthNV else COOPERATIVE).check(
+        c.type(i.operands[0]), "the type"
+    )
 
 
-def check_matrix_pointer(pointer: Type) -> None:
+def _check_pointer(pointer: Type) -> None:
     require(pointer.storage in MATRIX_STORAGE, f"a matrix must be in shared memory or a buffer, not behind {pointer}")
     if pointer.element is not UNTYPED:
         NUMBERS.check(pointer.element, "what the pointer points at")
@@ -78,7 +101,7 @@ def _load_or_store(c: Context, i: Instruction) -> None:
     stores = i.opcode == op.CooperativeMatrixStoreKHR
     pointer, matrix = c.values[i.operands[0]], c.values[i.operands[1]] if stores else c.types[i.type]
     layout_id, *rest = i.operands[1 + stores :]
-    check_matrix_pointer(pointer)
+    _check_pointer(pointer)
     layout = c.constant(layout_id, INT32, "the layout")
     c.enumerant(layout, "CooperativeMatrixLayout")
     if not rest:
@@ -88,9 +111,17 @@ def _load_or_store(c: Context, i: Instruction) -> None:
     if layout is not None and layout > CooperativeMatrixLayout.ColumnMajorKHR:
         _check_interleaving(matrix, layout, c.constant(rest[0], INT, "the stride of an interleaved layout"))
     if len(rest) > 1:
-        check_access(
-            c, pointer, rest[1:], MemoryAccess.MakePointerVisible if stores else MemoryAccess.MakePointerAvailable
-        )
+        check_access(c, pointer, rest[1:], stores)
+
+
+@RULES.of("CooperativeMatrixLoadNV CooperativeMatrixStoreNV")
+def _nv_load_or_store(c: Context, i: Instruction) -> None:
+    stores, pointer = i.opcode == op.CooperativeMatrixStoreNV, c.values[i.operands[0]]
+    column_major, *access = i.operands[2 + stores :]
+    _check_pointer(pointer)
+    c.constant(column_major, BOOL, "ColumnMajor")
+    if access:
+        check_access(c, pointer, access, stores)
 
 
 def _check_interleaving(matrix: Type, layout: int, stride: int | None) -> None:
@@ -115,6 +146,7 @@ def check_matrix_conversion(c: Context, i: Instruction) -> None:
     """Any conversion may also change the use, and with a decoration transpose."""
     target, source = c.types[i.type], c.values[i.operands[0]]
     rows, columns = source.rows, source.columns
+    require((source.use == NO_USE) == (target.use == NO_USE), "the matrices belong to different extensions")
     if c.index.decorated(i.result, Decoration.CooperativeMatrixTransposeEXT):
         rows, columns = columns, rows
         is_operand = agree(source.use, _ACCUMULATOR) and target.use != _ACCUMULATOR

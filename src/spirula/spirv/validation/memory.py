@@ -214,10 +214,10 @@ def _root(c: Context, word: int) -> int:
     return c.roots[word]
 
 
-def check_access(c: Context, pointer: Type, words: Sequence[int], forbidden: int, accessed: Type = UNTYPED) -> int:
+def check_access(c: Context, pointer: Type, words: Sequence[int], writes: bool | None, accessed: Type = UNTYPED) -> int:
     """Checks the memory operands at the start of `words`, and returns how many words they take.
 
-    `forbidden` is MakePointerAvailable for a read and MakePointerVisible for a write.
+    `writes` is None for operands that cover both sides of a copy.
     """
     mask, taken = (words[0], 1) if words else (0, 0)
     if mask & MemoryAccess.Aligned:
@@ -228,6 +228,7 @@ def check_access(c: Context, pointer: Type, words: Sequence[int], forbidden: int
         taken += 1
     else:
         require(pointer.storage != StorageClass.PhysicalStorageBuffer, "an access by address must be Aligned")
+    forbidden = {True: MemoryAccess.MakePointerVisible, False: MemoryAccess.MakePointerAvailable, None: 0}[writes]
     require(not mask & forbidden, "a read cannot make a pointer available, nor a write make it visible")
     for flag in (MemoryAccess.MakePointerAvailable, MemoryAccess.MakePointerVisible):
         if mask & flag:
@@ -239,7 +240,7 @@ def check_access(c: Context, pointer: Type, words: Sequence[int], forbidden: int
     return taken + (mask & (MemoryAccess.AliasScopeINTELMask | MemoryAccess.NoAliasINTELMask)).bit_count()
 
 
-def _check_transfer(c: Context, word: int, t: Type, rest: Sequence[int], forbidden: int) -> None:
+def _check_transfer(c: Context, word: int, t: Type, rest: Sequence[int], writes: bool | None) -> None:
     """What a load and a store of a `t` have in common."""
     pointer = c.expect(word, POINTER, "the pointer")
     if pointer.element is UNTYPED:
@@ -255,7 +256,7 @@ def _check_transfer(c: Context, word: int, t: Type, rest: Sequence[int], forbidd
     if t.holds & Holds.STORAGE_ONLY:
         require(t.kind not in (op.TypeArray, op.TypeStruct), "small types for storage alone move as scalars or vectors")
     check_variable_pointer(c, t, "a load or store")
-    check_access(c, pointer, rest, forbidden, t)
+    check_access(c, pointer, rest, writes, t)
 
 
 @RULES.of("Load")
@@ -263,7 +264,7 @@ def _load(c: Context, i: Instruction) -> None:
     t, words = c.types[i.type], i.operands
     pointer = c.type_of(words[0])
     if len(words) > 1 or pointer.element is not t or pointer.storage not in _PLAIN_READS or t.holds & _NOT_PLAIN:
-        _check_transfer(c, words[0], t, words[1:], MemoryAccess.MakePointerAvailable)
+        _check_transfer(c, words[0], t, words[1:], False)
 
 
 @RULES.of("Store")
@@ -271,7 +272,7 @@ def _store(c: Context, i: Instruction) -> None:
     words = i.operands
     pointer, t = c.type_of(words[0]), c.type_of(words[1])
     if len(words) > 2 or pointer.element is not t or pointer.storage not in _PLAIN_WRITES or t.holds & _NOT_PLAIN:
-        _check_transfer(c, words[0], t, words[2:], MemoryAccess.MakePointerVisible)
+        _check_transfer(c, words[0], t, words[2:], True)
         check_writable(c, words[0])
         require(not t.holds & Holds.DESCRIPTOR, "an image, a sampler or a tensor cannot be stored")
 
@@ -282,14 +283,14 @@ def _copy_memory(c: Context, i: Instruction) -> None:
     t = source.element if target.element is UNTYPED else target.element
     require(t is not UNTYPED, "one of the pointers must be typed")
     require(not t.holds & Holds.DESCRIPTOR, "an image, a sampler or a tensor cannot be stored")
-    taken = check_access(c, target, rest, 0, t)
+    taken = check_access(c, target, rest, None, t)
     if len(rest) > taken:
         require(c.version >= (1, 4), "a second set of memory operands needs SPIR-V 1.4")
-        _check_transfer(c, i.operands[0], t, rest, MemoryAccess.MakePointerVisible)
-        _check_transfer(c, i.operands[1], t, rest[taken:], MemoryAccess.MakePointerAvailable)
+        _check_transfer(c, i.operands[0], t, rest, True)
+        _check_transfer(c, i.operands[1], t, rest[taken:], False)
     else:
         for word in i.operands[:2]:
-            _check_transfer(c, word, t, rest, 0)
+            _check_transfer(c, word, t, rest, None)
     check_writable(c, i.operands[0])
 
 

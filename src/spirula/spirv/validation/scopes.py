@@ -102,10 +102,10 @@ RULES = Rules(
 
 
 def _scope(c: Context, word: int, role: str) -> int | None:
-    """A scope, which only the cooperative matrix extension lets be specialized."""
+    """A scope, which only the cooperative matrix extensions let be specialized."""
     value = c.constant(word, INT32, role)
     if c.index.definitions[word].opcode != op.Constant:
-        c.need(f"{role} that is not an OpConstant", "CooperativeMatrixKHR")
+        c.need(f"{role} that is not an OpConstant", "CooperativeMatrixKHR", "CooperativeMatrixNV")
     return value
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from spirula.spirv import op
-from spirula.spirv.enums import MemoryAccess, StorageClass, TensorAddressingOperands, TensorOperands
+from spirula.spirv.enums import StorageClass, TensorAddressingOperands, TensorOperands
 from spirula.spirv.module import Instruction
 from spirula.spirv.validation.context import UNTYPED, Context, Fault, Rules, Type, Want, agree, require
 from spirula.spirv.validation.matrices import MATRIX_STORAGE, check_callback
@@ -52,8 +52,7 @@ def _load_or_store(c: Context, i: Instruction) -> None:
     stores = i.opcode == op.CooperativeMatrixStoreTensorNV
     pointer, matrix, layout = (c.values[word] for word in i.operands[:3])
     require(pointer.storage in MATRIX_STORAGE, f"a tensor must be in shared memory or a buffer, not behind {pointer}")
-    forbidden = MemoryAccess.MakePointerVisible if stores else MemoryAccess.MakePointerAvailable
-    mask, *rest = i.operands[3 + check_access(c, pointer, i.operands[3:], forbidden) :]
+    mask, *rest = i.operands[3 + check_access(c, pointer, i.operands[3:], stores) :]
     if mask & TensorAddressingOperands.TensorView:
         c.expect(rest.pop(0), _VIEW, "the view")
     if not rest:

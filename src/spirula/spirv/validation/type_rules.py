@@ -11,6 +11,7 @@ from spirula.spirv.enums import Decoration, Dim, Scope, StorageClass
 from spirula.spirv.grammar import INSTRUCTIONS, KINDS
 from spirula.spirv.module import Instruction
 from spirula.spirv.validation.context import (
+    NO_USE,
     UNTYPED,
     Context,
     Fault,
@@ -28,7 +29,11 @@ MAX_STRUCT_MEMBERS = 16383  # these two are among the specification's universal 
 MAX_PARAMETERS = 255
 
 _MAY_REPEAT = opcodes("TypeArray TypeRuntimeArray TypeStruct TypePointer TypeUntypedPointerKHR")
-_ONE_KIND = {op.TypeVectorIdEXT: op.TypeVector, op.TypeUntypedPointerKHR: op.TypePointer}
+_ONE_KIND = {
+    op.TypeVectorIdEXT: op.TypeVector,
+    op.TypeCooperativeMatrixNV: op.TypeCooperativeMatrixKHR,
+    op.TypeUntypedPointerKHR: op.TypePointer,
+}
 _DATA = Want("a type of data", lambda t, *_: not t.holds & Holds.NO_DATA)
 
 _SMALL_STORAGE = {
@@ -229,8 +234,11 @@ def _cooperative_matrix(c: Context, t: Type) -> None:
     t.scope = c.constant(t.words[1], INT32, "the scope")
     require(t.scope in (None, Scope.Subgroup, Scope.Workgroup), "the scope must be Subgroup or Workgroup")
     t.rows, t.columns = (_size(c, word, INT32, "each side of a cooperative matrix") for word in t.words[2:4])
-    t.use = c.constant(t.words[4], INT32, "the use")
-    c.enumerant(t.use, "CooperativeMatrixUse")
+    if len(t.words) > 4:
+        t.use = c.constant(t.words[4], INT32, "the use")
+        c.enumerant(t.use, "CooperativeMatrixUse")
+    else:
+        t.use = NO_USE
     t.count = None
     t.holds |= Holds.PRIVATE_ONLY
 
@@ -315,6 +323,7 @@ _RULES: dict[int, Callable[[Context, Type], None]] = {
     op.TypeUntypedPointerKHR: _pointer,
     op.TypeFunction: _function,
     op.TypeCooperativeMatrixKHR: _cooperative_matrix,
+    op.TypeCooperativeMatrixNV: _cooperative_matrix,
     op.TypeTensorLayoutNV: _tensor_layout,
     op.TypeTensorViewNV: _tensor_view,
     op.TypeTensorARM: _tensor,

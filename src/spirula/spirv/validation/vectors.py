@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from spirula.spirv import op
-from spirula.spirv.enums import ComponentType, CooperativeVectorMatrixLayout, MemoryAccess, StorageClass
+from spirula.spirv.enums import ComponentType, CooperativeVectorMatrixLayout, StorageClass
 from spirula.spirv.module import Instruction
 from spirula.spirv.validation.context import ARRAYS, UNTYPED, Context, Fault, Rules, Want, agree, require
 from spirula.spirv.validation.matrices import MATRIX_STORAGE
@@ -41,8 +41,7 @@ RULES = Rules(
 def _load_or_store(c: Context, i: Instruction) -> None:
     stores = i.opcode == op.CooperativeVectorStoreNV
     if rest := i.operands[2 + stores :]:
-        forbidden = MemoryAccess.MakePointerVisible if stores else MemoryAccess.MakePointerAvailable
-        check_access(c, c.values[i.operands[0]], rest, forbidden)
+        check_access(c, c.values[i.operands[0]], rest, stores)
 
 
 def _interpretation(c: Context, word: int, role: str) -> int | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from spirula.spirv import op
-from spirula.spirv.validation.context import SCALARS, Type, Want, agree
+from spirula.spirv.validation.context import NO_USE, SCALARS, Type, Want, agree
 
 _NUMBERS = (op.TypeInt, op.TypeFloat)
 
@@ -55,7 +55,8 @@ INT_VECTOR = _container("an integer vector", op.TypeVector, op.TypeInt)
 FLOAT_VECTOR = _container("a float vector", op.TypeVector, op.TypeFloat)
 NUMBER_VECTOR = _container("an integer or float vector", op.TypeVector, *_NUMBERS)
 MATRIX = kind("a matrix", op.TypeMatrix)
-COOPERATIVE = kind("a cooperative matrix", op.TypeCooperativeMatrixKHR)
+COOPERATIVE = Want("a cooperative matrix", lambda t, *_: t.kind == op.TypeCooperativeMatrixKHR and t.use != NO_USE)
+NV_COOPERATIVE = Want("a matrix of SPV_NV_cooperative_matrix", lambda t, *_: t.use == NO_USE)
 INT_COOPERATIVE = _container("an integer cooperative matrix", op.TypeCooperativeMatrixKHR, op.TypeInt)
 FLOAT_COOPERATIVE = _container("a float cooperative matrix", op.TypeCooperativeMatrixKHR, op.TypeFloat)
 POINTER = kind("a pointer", op.TypePointer)
