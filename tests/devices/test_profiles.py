@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -154,3 +158,10 @@ def test_the_command_shows_and_saves_a_profile(tmp_path, capsys):
     assert find_profile(tmp_path / "mine.toml") == find_profile("intel-xe")
     assert main(["devices", "voodoo"]) == 1
     assert "nvidia-ada" in capsys.readouterr().err
+
+
+def test_a_description_that_the_locale_cannot_print_is_escaped(tmp_path):
+    (tmp_path / "mine.toml").write_text("version = 1\nsubgroup_sizes = 32\ndescription = 'Zoë'", "utf-8")
+    command = [sys.executable, "-m", "spirula", "devices", tmp_path / "mine.toml"]
+    done = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert (done.returncode, rb"Zo\xeb" in done.stdout) == (0, True)

@@ -109,7 +109,9 @@ def _check_parts(c: Context, t: Type, words: Sequence[int]) -> None:
     if not agree(count, len(words)):
         raise Fault(f"{t} takes {count} parts, not {len(words)}")
     for at, word in enumerate(words):
-        c.expect_type(word, t.members[at] if t.members else t.element, f"part {at}")
+        wanted = t.members[at] if t.members else t.element
+        if c.values.get(word) is not wanted:
+            c.expect_type(word, wanted, f"part {at}")
     require(not t.holds & (Holds.LOGICAL_POINTER | Holds.DESCRIPTOR), "a composite cannot hold pointers or descriptors")
 
 

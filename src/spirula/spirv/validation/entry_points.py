@@ -39,7 +39,7 @@ _TRIPLE = INT_VECTOR & bits(32) & components(3)
 _BUILT_INS = {
     value: want
     for names, want in {
-        "NumWorkgroups WorkgroupId LocalInvocationId GlobalInvocationId": _TRIPLE,
+        "NumWorkgroups WorkgroupSize WorkgroupId LocalInvocationId GlobalInvocationId": _TRIPLE,
         "LocalInvocationIndex NumSubgroups SubgroupId SubgroupSize SubgroupLocalInvocationId DeviceIndex": INT32,
         "WarpsPerSMNV SMCountNV WarpIDNV SMIDNV CoreIDARM CoreCountARM CoreMaxIDARM WarpIDARM WarpMaxIDARM": INT32,
         "SubgroupEqMask SubgroupGeMask SubgroupGtMask SubgroupLeMask SubgroupLtMask": (
@@ -104,10 +104,16 @@ def check_module(c: Context, named: Named) -> None:
             require(not modes & _SIZE_MODES or entry.model in _WORKGROUP_MODELS, "this stage has no workgroup size")
             is_fragment = entry.model == ExecutionModel.Fragment
             require(is_fragment == (ExecutionMode.OriginUpperLeft in modes), "OriginUpperLeft goes with Fragment")
-    for result in c.constants:
-        if c.index.decoration(result, Decoration.BuiltIn) == BuiltIn.WorkgroupSize:
+    for result, built_in in _built_ins(c).items():
+        if built_in in _BUILT_INS:
             c.current = c.index.definitions[result]
-            _TRIPLE.check(c.values[result], "WorkgroupSize")
+            _BUILT_INS[built_in].check(c.variables.get(result) or c.values[result], KINDS["BuiltIn"].name(built_in))
+
+
+def _built_ins(c: Context) -> dict[int, int]:
+    """Each variable or constant that is a built-in."""
+    marked = c.index.decorations.items()
+    return {word: d[Decoration.BuiltIn][0] for word, d in marked if Decoration.BuiltIn in d and word in c.values}
 
 
 def _check_memory_model(c: Context, i: Instruction) -> None:
@@ -165,7 +171,7 @@ def _check_interface(c: Context, entry: EntryPoint, used: list[int]) -> None:
 def _check_compute(c: Context, entry: EntryPoint, reached: list[int], used: list[int]) -> None:
     declaration, modes = c.current, _check_modes(c, entry)
     c.current = declaration
-    has_size = any(c.index.decoration(word, Decoration.BuiltIn) == BuiltIn.WorkgroupSize for word in c.constants)
+    has_size = BuiltIn.WorkgroupSize in _built_ins(c).values()
     require(has_size or modes & _SIZE_MODES, "there is no workgroup size")
     forbidden = _FRAGMENT_ONLY if modes & _DERIVATIVE_MODES else _FRAGMENT_ONLY | _DERIVATIVES
     for function in reached:

@@ -137,13 +137,13 @@ class Instructions:
             require(extended.is_non_semantic(c, i), "only a non-semantic instruction can be outside a function")
         elif code in memory.VARIABLES:
             require(i.operands[0] != StorageClass.Function, "a Function variable belongs in a function")
-        elif code == op.SpecConstantOp:
+        if code == op.SpecConstantOp:
             self._specialize(i, ids)
-        if code != op.SpecConstantOp:
+        else:
             self.apply([i])
         if code in _CONSTANTS:
             t = c.type_of(i.result)
-            if t.holds & Holds.STORAGE_ONLY and code != op.SpecConstantOp:
+            if t.holds & Holds.STORAGE_ONLY:
                 raise Fault(f"a constant of type {t} needs the capability for arithmetic on it")
             c.constants.add(i.result)
             if t.kind in (op.TypeInt, op.TypeBool):
@@ -160,7 +160,7 @@ class Instructions:
             assert isinstance(value, int)
             c.known[i.result] = value
         elif i.opcode == op.Constant:
-            c.known[i.result] = sum(word << 32 * at for at, word in enumerate(i.operands)) & ((1 << bits) - 1)
+            c.known[i.result] = (i.operands[-1] << 32 | i.operands[0]) & ((1 << bits) - 1)
         elif i.opcode in _FIXED_BITS:
             c.known[i.result] = _FIXED_BITS[i.opcode]
 

@@ -76,9 +76,10 @@ def _plain_form(entry: Entry) -> tuple[int, int, int]:
     most = ids = 0
     for kind, quantifier in entry.operands:
         is_id = kind in ID_KINDS or kind == "PairIdRefIdRef"
-        if not (kind == "LiteralInteger" or (is_id and ids == most)):
+        is_open = quantifier == "*" or kind == "LiteralContextDependentNumber"
+        if not (kind in ("LiteralInteger", "LiteralContextDependentNumber") or (is_id and ids == most)):
             break
-        most = maxsize if quantifier == "*" else most + 1
+        most = maxsize if is_open else most + 1
         ids = most if is_id else ids
     return least, most, ids
 
@@ -143,6 +144,8 @@ class Structure:
         words = instruction.operands
         if instruction.opcode == op.ExtInst and len(words) > 1:
             return (words[0], *words[2:])
+        if instruction.opcode == op.Name and len(words) > 1 and decode_string(words, 1)[1] == len(words):
+            return words[:1]
         key = (instruction.opcode, *words[leading:])
         if key in self._without_more_ids:
             return words[:leading]
