@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from glsl_harness import TYPE_NAMES
 from numpy.testing import assert_array_equal
-from shader_harness import buffers, kernel_of
+from shader_harness import buffers, kernel_of, module_of
 
 import spirula
+from spirula.testing import sweep
 
 SCALAR, NON_UNIFORM = ["GL_EXT_scalar_block_layout"], ["GL_EXT_nonuniform_qualifier"]
 TENSORS = ["GL_ARM_tensors", "GL_ARM_tensors_bfloat16"]
@@ -169,3 +170,32 @@ def test_an_array_of_boolean_tensors_and_a_tensor_as_a_parameter():
     source, target = np.array([0, 1, 2, 128, 0], np.uint8).view(bool), np.ones(7, bool)
     kernel_of(declarations, body, extensions=TENSORS, size=8).run(1, {0: [source, target]})
     assert target.view(np.uint8).tolist() == [1, 0, 0, 0, 1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("prefix", "operand", "total", "order"), [("f", np.float16, np.float32, "C"), ("i", np.int8, np.int32, "F")]
+)
+def test_the_older_nv_matrices(prefix, operand, total, order):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(-9, 9, (16, 32)).astype(operand), rng.integers(-9, 9, (32, 8)).astype(operand)
+    result, bits, by_columns = np.zeros((16, 8), total), 8 * a.itemsize, str(order == "F").lower()
+    body = f"""
+        {prefix}coopmatNV<{bits}, gl_ScopeSubgroup, 16, 32> left;
+        {prefix}coopmatNV<{bits}, gl_ScopeSubgroup, 32, 8> right;
+        #define SUM {prefix}coopmatNV<32, gl_ScopeSubgroup, 16, 8>
+        coopMatLoadNV(left, a, 0, 32, false);
+        coopMatLoadNV(right, b, 0, {32 if order == "F" else 8}, {by_columns});
+        SUM sum = coopMatMulAddNV(left, right, SUM(-5));
+        for (int n = 0; n < sum.length(); n++) sum[n] *= 2;
+        coopMatStoreNV(sum, result, 0, 8, false);"""
+    declarations = buffers(a=TYPE_NAMES[a.dtype], b=TYPE_NAMES[b.dtype], result=TYPE_NAMES[result.dtype])
+    kernel = kernel_of(declarations, body, extensions=["GL_NV_integer_cooperative_matrix"], check=order == "F")
+    kernel.run(1, {0: a, 1: b.ravel(order), 2: result})
+    assert_array_equal(result, 2 * (a.astype(int) @ b.astype(int) - 5))
+
+
+def test_a_sweep_varies_who_owns_the_elements_of_an_nv_matrix():
+    body = "fcoopmatNV<32, gl_ScopeSubgroup, 8, 8> m; coopMatLoadNV(m, data, 0, 8, false); seen[id] = m[0];"
+    module = module_of(buffers(data="float", seen="float"), body, extensions=["GL_NV_cooperative_matrix"])
+    arrays = {0: np.arange(64, dtype=np.float32), 1: np.zeros(32, np.float32)}
+    assert "differs" in str(sweep(module, 1, arrays, subgroup_sizes=[32], profiles=[]))

@@ -114,6 +114,19 @@ def test_integer_dot_products(cpu, use_cpu):
     check_integers("int", list(itertools.product(words, words, [5, -9, 2**31 - 9, -(2**31) + 9])), models)
 
 
+def test_float_dot_products_work_in_float32():
+    """In their own types, 2048 + 1 and 256 + 1 would lose the 1."""
+    before = """
+        spirv_instruction(extensions = ["SPV_VALVE_mixed_float_dot_product"], capabilities = [6912], id = 6916)
+        float mixed_dot(f16vec2 a, f16vec2 b, float c);"""
+    body = """
+        result[0] = mixed_dot(f16vec2(2048, x[0]), f16vec2(x[0]), 0.5);
+        result[1] = float(dot(bf16vec3(256, x[0], x[0]), bf16vec3(x[0])));"""
+    result = np.zeros(2, np.float32)
+    run(body, {"x": np.float32([1]), "result": result}, before=before, extensions=["GL_EXT_spirv_intrinsics"], size=1)
+    assert result.tolist() == [2049.5, 258]
+
+
 @pytest.mark.parametrize("type", ["int", "uint", "float"])
 def test_trinary_minimum_maximum_and_middle(type):
     values = np.array(list(itertools.product([-2, 0, 3], repeat=3))).astype(DTYPES[type])

@@ -93,7 +93,7 @@ def variants_of(
         require_subgroup_size(size)
     ordered = sorted(sizes or SUBGROUP_SIZES, key=lambda size: size != (usual or DEFAULT_SUBGROUP_SIZE))
     found = [Variant(f"subgroup size {size}", {"subgroup_size": size}, sizes is not None) for size in ordered]
-    if any(instruction.opcode == op.TypeCooperativeMatrixKHR for instruction in module.instructions):
+    if any(i.opcode in (op.TypeCooperativeMatrixKHR, op.TypeCooperativeMatrixNV) for i in module.instructions):
         found += [Variant(f"element layout {name}", {"element_layout": name}) for name in ELEMENT_LAYOUTS[1:]]
     found.append(Variant("reverse order", {"reverse": True}))
     if isinstance(profiles, str):
