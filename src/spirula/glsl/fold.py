@@ -112,11 +112,22 @@ def dot(left: Value, right: Value) -> float:
     return total
 
 
+def _equal(left: Value, right: Value, proved: set[tuple[int, int]]) -> bool:
+    """Constants share their parts, so each pair of parts is compared once. A NaN equals nothing."""
+    if not isinstance(left, tuple):
+        return bool(left == right)
+    if (id(left), id(right)) not in proved:
+        if not all(_equal(a, b, proved) for a, b in zip(left, right, strict=True)):
+            return False
+        proved.add((id(left), id(right)))
+    return True
+
+
 def binary(symbol: str, left_type: Type, right_type: Type, left: Value, right: Value) -> Value:
     if left_type.kind == SCALAR and right_type.kind == SCALAR:
         return scalar_binary(symbol, left_type.scalar, left, right)
     if symbol in ("==", "!="):
-        return all(map(operator.eq, flatten(left), flatten(right))) == (symbol == "==")
+        return _equal(left, right, set()) == (symbol == "==")
     kinds = (left_type.kind, right_type.kind)
     if symbol == "*" and MATRIX in kinds and SCALAR not in kinds:
         if left_type.kind != MATRIX:

@@ -20,6 +20,7 @@ _SHAPES = {
     "2DMS": (Dim._2D, 2, False),
     "2DMSArray": (Dim._2D, 2, False),
 }
+_ENDINGS = (*_SHAPES, "Shadow")
 
 
 class Image(Type):
@@ -41,7 +42,7 @@ _images = {name: Image(name, "", FLOAT, "2D") for name in ("sampler", "samplerSh
 
 
 def image_named(name: str) -> Image | None:
-    if name not in _images:
+    if name not in _images and name.endswith(_ENDINGS):
         for usage in ("image", "texture", "sampler"):
             prefix, _, rest = name.partition(usage)
             shape = rest.removesuffix("Shadow")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from spirula.errors import CompileError, Diagnostic
+from spirula.frontend import suggestion
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 MAX_ERRORS = 1000
 _MAX_TRAIL = 8
+_MAX_SUGGESTIONS = 20
+_MAX_MESSAGE_LENGTH = 1000
 
 
 class Problem(Exception):
@@ -31,6 +34,7 @@ class Report:
     def __init__(self) -> None:
         self.diagnostics: list[Diagnostic] = []
         self.errors = 0
+        self._suggestions = 0
         self.includers: dict[Source, Token] = {}
 
     def error(self, at: Token | None, message: str, notes: Iterable[Note] = ()) -> None:
@@ -51,6 +55,11 @@ class Report:
         self._add(at, message, "error", ())
         raise CompileError(self._errors_first())
 
+    def suggestion(self, name: str, candidates: Iterable[str]) -> str:
+        """A guess compares the name with every other, so only the first few faults get one."""
+        self._suggestions += 1
+        return suggestion(name, candidates) if self._suggestions <= _MAX_SUGGESTIONS else ""
+
     def raise_errors(self) -> None:
         if self.errors:
             raise CompileError(self._errors_first())
@@ -60,7 +69,7 @@ class Report:
 
     def _add(self, at: Token | None, message: str, severity: str, notes: Iterable[Note]) -> None:
         lines = [Diagnostic(place, text, "note") for place, text in (*notes, *self._trail(at))]
-        self.diagnostics.append(Diagnostic(at, message, severity, lines))
+        self.diagnostics.append(Diagnostic(at, message[:_MAX_MESSAGE_LENGTH], severity, lines))
 
     def _trail(self, at: Token | None) -> list[Note]:
         trail: list[Note] = []

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import re
+from itertools import islice
 
-from spirula.errors import Span
+from spirula.errors import CompileError, Diagnostic, Span
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from spirula.errors import Source
+
+MAX_TOKENS = 2_000_000
+MAX_NAME_LENGTH = 1024
 
 # The kinds of token. The first five are the groups of the lexer's pattern.
 NAME, NUMBER, PUNCTUATION, STRING, STRAY, END = range(1, 7)
@@ -18,7 +22,7 @@ _TOKEN = re.compile(
       | (0[xX]\w*|\.?\d(?:[eE][+-]\d|[\w.])*)
       | ([(),;\[\]{}?:~]|\+\+|--|&&|\|\||\^\^|<<=?|>>=?|[-+*/%&|^<>=!]=?|\.\.\.|\.|\#\#?)
       | ("(?:\\.|[^"\\\n])*")
-      | (\S)""",
+      | ("[^\n]*|\S)""",
     re.VERBOSE | re.ASCII,
 )
 
@@ -45,15 +49,20 @@ if TYPE_CHECKING:
 
 def tokenize(source: Source, text: str, start: int, end: int) -> list[Token]:
     """The tokens of `text[start:end]`, where `text` is the source's own with comments blanked."""
-    return [
+    tokens = [
         Token(match.lastindex or STRAY, match[0], source, match.start(), match.end())
-        for match in _TOKEN.finditer(text, start, end)
+        for match in islice(_TOKEN.finditer(text, start, end), MAX_TOKENS)
     ]
+    if len(tokens) == MAX_TOKENS:
+        raise CompileError([Diagnostic(tokens[-1], f"the shader is longer than the limit of {MAX_TOKENS:,} tokens")])
+    return tokens
 
 
 def describe(token: Token) -> str:
     if token.kind == END:
         return "the end of the file"
+    if token.kind == STRAY and token.text[0] == '"':
+        return "a string that is never closed"
     if token.kind == STRAY and not (token.text.isascii() and token.text.isprintable()):
         code = ord(token.text)
         return f"byte 0x{code & 0xFF:02x}" if 0xDC80 <= code <= 0xDCFF else f"character U+{code:04X}"

@@ -6,7 +6,7 @@ from spirula.glsl.builtins.signatures import Builtin
 from spirula.glsl.check.access import check_writable, storage_of
 from spirula.glsl.check.conversions import constant_integer, is_constant
 from spirula.glsl.report import Problem
-from spirula.glsl.tree import VOLATILE, WRITEONLY, Const
+from spirula.glsl.tree import VOLATILE, Const
 from spirula.glsl.types import DOUBLE, FLOAT, FLOAT16, INT, INT64, SCALAR, UINT, UINT64, VOID
 from spirula.spirv import op
 from spirula.spirv.enums import Capability, MemorySemantics, Scope
@@ -125,8 +125,6 @@ def _atomic(operation: str) -> Builtin:
             raise Problem(target.at, "an atomic operation works on a buffer or on shared memory")
         if operation != "Load":
             check_writable(target)
-        if operation != "Store" and target.memory & WRITEONLY:
-            raise Problem(target.at, "cannot read this: it is declared 'writeonly'")
         check_value_type(ctx, call, operation, target.type)
         if target.type in (INT64, UINT64) and len(call.arguments) == 1 + count:
             ctx.require(call.at, "a 64-bit atomic", "GL_EXT_shader_atomic_int64", "GL_NV_shader_atomic_int64")

@@ -110,7 +110,7 @@ def _check_multiply(ctx: Context, call: BuiltinCall) -> None:
         if argument.type.sizes[3:] not in ((), (use,)) and isinstance(argument.type.sizes[3], int):
             raise ctx.mismatch(argument, f"a matrix of use gl_MatrixUse{name}")
     if not (a[0] == b[0] == c[0] and (a[1], a[2], b[2]) == (c[1], b[1], c[2])):
-        notes = [(argument.at, f"this is a '{ctx.spell(argument.type)}'") for argument in call.arguments[:3]]
+        notes = [(argument.at, f"this is '{ctx.spell(argument.type)}'") for argument in call.arguments[:3]]
         raise Problem(call.at, "the matrices must be MxK, KxN and MxN, of one scope", notes)
     for operands in call.arguments[3:]:
         if constant_integer(ctx, operands, "the matrix operands") & ~_MATRIX_OPERANDS:

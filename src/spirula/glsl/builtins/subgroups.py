@@ -107,20 +107,20 @@ FUNCTIONS = {
     "subgroupAll": _operation("vote", "bool(bool)", "All"),
     "subgroupAny": _operation("vote", "bool(bool)", "Any"),
     "subgroupAllEqual": _operation("vote", "bool(V)", "AllEqual"),
-    "subgroupBroadcast": _operation("ballot", "V(V, uint)", "Broadcast"),
+    "subgroupBroadcast": _operation("ballot", "V(V, in uint)", "Broadcast"),
     "subgroupBroadcastFirst": _operation("ballot", "V(V)", "BroadcastFirst"),
     "subgroupBallot": _operation("ballot", "uvec4(bool)", "Ballot"),
     "subgroupInverseBallot": _operation("ballot", "bool(uvec4)", "InverseBallot"),
     "subgroupBallotBitExtract": _operation("ballot", "bool(uvec4, uint)", "BallotBitExtract"),
     "subgroupBallotFindLSB": _operation("ballot", "uint(uvec4)", "BallotFindLSB"),
     "subgroupBallotFindMSB": _operation("ballot", "uint(uvec4)", "BallotFindMSB"),
-    "subgroupShuffle": _operation("shuffle", "V(V, uint)", "Shuffle"),
-    "subgroupShuffleXor": _operation("shuffle", "V(V, uint)", "ShuffleXor"),
-    "subgroupShuffleUp": _operation("relative", "V(V, uint)", "ShuffleUp"),
-    "subgroupShuffleDown": _operation("relative", "V(V, uint)", "ShuffleDown"),
-    "subgroupRotate": _operation("rotate", "V(V, uint)", "RotateKHR"),
-    "subgroupClusteredRotate": _operation("rotate", "V(V, uint, uint)", "RotateKHR"),
-    "subgroupQuadBroadcast": _operation("quad", "V(V, uint)", "QuadBroadcast"),
+    "subgroupShuffle": _operation("shuffle", "V(V, in uint)", "Shuffle"),
+    "subgroupShuffleXor": _operation("shuffle", "V(V, in uint)", "ShuffleXor"),
+    "subgroupShuffleUp": _operation("relative", "V(V, in uint)", "ShuffleUp"),
+    "subgroupShuffleDown": _operation("relative", "V(V, in uint)", "ShuffleDown"),
+    "subgroupRotate": _operation("rotate", "V(V, in uint)", "RotateKHR"),
+    "subgroupClusteredRotate": _operation("rotate", "V(V, in uint, in uint)", "RotateKHR"),
+    "subgroupQuadBroadcast": _operation("quad", "V(V, in uint)", "QuadBroadcast"),
     "subgroupQuadSwapHorizontal": _operation("quad", "V(V)", "QuadSwap", last=0),
     "subgroupQuadSwapVertical": _operation("quad", "V(V)", "QuadSwap", last=1),
     "subgroupQuadSwapDiagonal": _operation("quad", "V(V)", "QuadSwap", last=2),
@@ -135,7 +135,7 @@ def _add_reductions() -> None:
         FUNCTIONS[f"subgroupBallot{scan}BitCount"] = _operation("ballot", "uint(uvec4)", "BallotBitCount", group=group)
     for name, opcodes in _REDUCTIONS.items():
         over = NUMBERS if len(opcodes) == 3 else (*INTEGERS, BOOL)
-        clustered = _operation("clustered", "V(V, uint)", *opcodes, over=over, group=GroupOperation.ClusteredReduce)
+        clustered = _operation("clustered", "V(V, in uint)", *opcodes, over=over, group=GroupOperation.ClusteredReduce)
         FUNCTIONS[f"subgroupClustered{name}"] = clustered
         for scan, group in _SCANS.items():
             FUNCTIONS[f"subgroup{scan}{name}"] = _operation("arithmetic", "V(V)", *opcodes, over=over, group=group)
@@ -186,7 +186,7 @@ def _add_barriers_and_older_forms() -> None:
         FUNCTIONS[f"{name}ARB"] = Builtin("bool(bool)", vote, extensions=["GL_ARB_shader_group_vote"])
     words, ballot = (FLOAT, INT, UINT), ["GL_ARB_shader_ballot"]
     FUNCTIONS["ballotARB"] = Builtin("uint64_t(bool)", _ballot, words, ballot)
-    FUNCTIONS["readInvocationARB"] = Builtin("V(V, uint)", _read(op.SubgroupReadInvocationKHR), words, ballot)
+    FUNCTIONS["readInvocationARB"] = Builtin("V(V, in uint)", _read(op.SubgroupReadInvocationKHR), words, ballot)
     FUNCTIONS["readFirstInvocationARB"] = Builtin("V(V)", _read(op.SubgroupFirstInvocationKHR), words, ballot)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from spirula.frontend import suggestion
 from spirula.glsl.check.conversions import convert, is_integer
 from spirula.glsl.report import Problem
 from spirula.glsl.tree import (
@@ -108,7 +107,7 @@ def member(ctx: Context, at: Token, base: Expr) -> Expr:
         raise Problem(at, f"'{ctx.spell(type)}' has no members{hint}")
     index = struct.indices.get(at.text)
     if index is None:
-        raise Problem(at, f"'{struct.name}' has no member '{at.text}'{suggestion(at.text, struct.indices)}")
+        raise Problem(at, f"'{struct.name}' has no member '{at.text}'{ctx.report.suggestion(at.text, struct.indices)}")
     return field(ctx, at, base, struct, index)
 
 
@@ -139,7 +138,7 @@ def _swizzle(ctx: Context, at: Token, base: Expr) -> Expr:
 def index(ctx: Context, at: Token, base: Expr, subscript: Expr) -> Expr:
     type = base.type
     if not VECTOR <= type.kind <= ARRAY:
-        raise Problem(at, f"cannot index a '{ctx.spell(type)}'")
+        raise Problem(at, f"cannot index '{ctx.spell(type)}'")
     if subscript.type is not INT:
         subscript = _index_operand(ctx, subscript, isinstance(type, Unsized))
     if isinstance(subscript, Const):

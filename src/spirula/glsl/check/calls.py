@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from spirula.frontend import suggestion
 from spirula.glsl import builtins
 from spirula.glsl.check.access import check_writable
 from spirula.glsl.check.conversions import EXACT, convert, fit
@@ -31,7 +30,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from spirula.glsl.builtins.signatures import Builtin, Overload
-    from spirula.glsl.check.context import Context
+    from spirula.glsl.check.context import Context, Overloads
     from spirula.glsl.report import Note
     from spirula.glsl.tokens import Token
     from spirula.glsl.tree import Expr
@@ -42,22 +41,23 @@ if TYPE_CHECKING:
 _MAX_CANDIDATES_SHOWN = 8
 
 
-def call(ctx: Context, at: Token, functions: list[Function], arguments: list[Expr], ordered: bool) -> Expr:
+def call(ctx: Context, at: Token, functions: Overloads, arguments: list[Expr], ordered: bool) -> Expr:
     """A call of the shader's own `functions` of this name, or of a built-in."""
     types = tuple([argument.type for argument in arguments])
-    for function in functions:
-        if function.types == types:
-            return _call_function(ctx, at, function, arguments, ordered)
+    if types in functions:
+        return _call_function(ctx, at, functions[types], arguments, ordered)
     builtin = builtins.find(at.text)
     if builtin and functions and builtin.extensions and not ctx.has(*builtin.extensions):
         builtin = None
     if not builtin and not functions:
-        known = [*builtins.names(), *(name for name, symbol in ctx.names.items() if isinstance(symbol, list))]
-        raise Problem(at, f"unknown function '{at.text}'{suggestion(at.text, known)}")
+        known = [*builtins.names(), *(name for name, symbol in ctx.names.items() if isinstance(symbol, dict))]
+        raise Problem(at, f"unknown function '{at.text}'{ctx.report.suggestion(at.text, known)}")
     if builtin is None:
-        chosen = _choose(ctx, at, functions, types)
+        chosen = _choose(ctx, at, [*functions.values()], types)
     else:
-        chosen = builtin.exact.get(types) or _choose(ctx, at, [*functions, *builtin.overloads(ctx, types)], types)
+        chosen = builtin.exact.get(types) or _choose(
+            ctx, at, [*functions.values(), *builtin.overloads(ctx, types)], types
+        )
     if isinstance(chosen, Function):
         return _call_function(ctx, at, chosen, arguments, ordered)
     assert builtin
@@ -123,15 +123,13 @@ def _pass(ctx: Context, candidate: Candidate, arguments: list[Expr]) -> tuple[li
     passed: list[Expr] = []
     after: list[Expr] = []
     for argument, type, direction in zip(arguments, candidate.types, candidate.directions, strict=False):
+        if argument.memory:  # glslang lets any argument be write-only, and ncnn relies on that
+            ctx.unread.pop(argument, None)
         if direction in ("in", "exact"):
-            if ctx.unread and ctx.unread.pop(argument, True) is None:  # glslang lets this pass
-                ctx.report.warning(argument.at, "this is declared 'writeonly', but is read here")
             argument = convert(ctx, argument, type)
         else:
             if direction != "place":
                 check_writable(argument)
-            if direction != "inout":
-                ctx.unread.pop(argument, None)
             if direction == "result" or argument.type is not type:
                 temporary = Var(argument.at, Variable(argument.at, "tempArg", type, "local"))
                 after.append(Assign(argument.at, "", argument, convert(ctx, temporary, argument.type)))

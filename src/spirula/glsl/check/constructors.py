@@ -11,6 +11,9 @@ from spirula.glsl.types import (
     ARRAY,
     COOP_MATRIX,
     COOP_VECTOR,
+    DOUBLE,
+    FLOAT,
+    FLOAT16,
     HAS_OPAQUE,
     HAS_REFERENCE,
     HAS_SPECIALIZED_SIZE,
@@ -52,11 +55,11 @@ def initializer(ctx: Context, type: Type, value: Expr) -> Expr:
     if not isinstance(value, InitializerList):
         if type.contains & HAS_UNSIZED:
             type = _sized_like(ctx, type, value.type)
-        return implicitly(ctx, value, type, "this initialises a")
+        return implicitly(ctx, value, type, "to initialise this")
     if not value.items:
         raise Problem(value.at, "only a whole variable can be initialised with '{}'")
     if type.kind not in (ARRAY, STRUCT) and not VECTOR <= type.kind <= COOP_VECTOR:
-        raise Problem(value.at, f"a list cannot initialise a '{ctx.spell(type)}'")
+        raise Problem(value.at, f"a list cannot initialise '{ctx.spell(type)}'")
     return _aggregate(ctx, value.at, type, value.items)
 
 
@@ -113,7 +116,7 @@ def construct(ctx: Context, at: Token, type: Type, arguments: list[Expr]) -> Exp
     if isinstance(type, Image):
         return _combined_sampler(ctx, at, type, arguments)
     if type.kind > COOP_MATRIX:
-        raise Problem(at, f"cannot construct a '{ctx.spell(type)}' from these values")
+        raise Problem(at, f"cannot construct '{ctx.spell(type)}' from these values")
     return _from_components(ctx, at, type, arguments)
 
 
@@ -131,7 +134,7 @@ def _from_components(ctx: Context, at: Token, type: Type, arguments: list[Expr])
         return convert(ctx, construct(ctx, at, ctx.table.with_scalar(type, source.scalar), arguments), type)
     if type.contains & ctx.storage_only:
         ctx.require_arithmetic(at, "constructing", type)
-    converted = [with_components(ctx, argument, type.scalar) for argument in arguments]
+    converted = [_with_scalar(ctx, argument, type) for argument in arguments]
     if alone and MATRIX not in (source.kind, type.kind) and source.sizes == type.sizes:
         return convert(ctx, converted[0], type)
     if not (alone and (source.kind == SCALAR or source.kind == type.kind == MATRIX)):
@@ -144,6 +147,17 @@ def _from_components(ctx: Context, at: Token, type: Type, arguments: list[Expr])
     if any(argument.type.scalar.is_float != type.scalar.is_float for argument in arguments):
         return Construct(at, type, converted)  # never a specialization constant (GLSL 5.12)
     return _composite(ctx, at, type, converted)
+
+
+def _with_scalar(ctx: Context, argument: Expr, type: Type) -> Expr:
+    """The argument with the components of `type`. There are no matrices of integers, so one becomes a vector first."""
+    source = argument.type
+    if source.kind == MATRIX and type.scalar not in (FLOAT16, FLOAT, DOUBLE):
+        count = min(_components(source), max(type.count, 1))
+        if count > 4:
+            raise Problem(argument.at, f"cannot construct '{ctx.spell(type)}' from a matrix")
+        argument = _from_components(ctx, argument.at, source.scalar.vector(count), [argument])
+    return with_components(ctx, argument, type.scalar)
 
 
 def _check_count(ctx: Context, at: Token, type: Type, arguments: list[Expr]) -> None:

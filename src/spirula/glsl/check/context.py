@@ -48,7 +48,8 @@ class BlockMember:
 
 
 if TYPE_CHECKING:
-    Symbol = Variable | BlockMember | Type | list[Function]
+    Overloads = dict[tuple[Type, ...], Function]  # by the types of their parameters
+    Symbol = Variable | BlockMember | Type | Overloads
 
 
 class Context:
@@ -61,6 +62,7 @@ class Context:
         self.type_names = dict(_PLAIN_TYPES)
         self.spellings: dict[Type, str] = {}
         self.built_ins: dict[str, Variable] = {}
+        self.signatures: dict[tuple[str, tuple[Type, ...]], Function] = {}  # whatever scope declared them
         self.constant_ids: dict[int, Variable] = {}
         self.block_names: dict[str, dict[str, Token]] = {}
         self.references: list[tuple[Token, types.Reference]] = []

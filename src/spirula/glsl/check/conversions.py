@@ -72,8 +72,8 @@ def fit(ctx: Context, source: Type, target: Type) -> int | None:
     return WIDE_CONVERSION if unasked else CONVERSION
 
 
-def implicitly(ctx: Context, expr: Expr, target: Type, action: str) -> Expr:
-    """`expr` as a `target`. `action` starts the message, as in "cannot assign"."""
+def implicitly(ctx: Context, expr: Expr, target: Type, purpose: str) -> Expr:
+    """`expr` as a `target`. `purpose` goes into the message, as in "to assign"."""
     if expr.type is target:
         return expr
     if fit(ctx, expr.type, target) is None:
@@ -83,7 +83,7 @@ def implicitly(ctx: Context, expr: Expr, target: Type, action: str) -> Expr:
             hint = f"; convert it with {want}(...)"
         elif expr.type.contains & target.contains & HAS_SPECIALIZED_SIZE:
             hint = "; specialized sizes are equal only if they name the same constant"
-        raise Problem(expr.at, f"{action} '{want}', but this is '{have}'{hint}")
+        raise Problem(expr.at, f"expected '{want}' {purpose}, found '{have}'{hint}")
     return convert(ctx, expr, target)
 
 

@@ -119,7 +119,7 @@ def _check_variable(ctx: Context, variable: Variable, initialized: bool) -> None
             allowed += (*MEMORY_QUALIFIERS, "format")
         _check_opaque(ctx, variable, inner)
     elif type.contains & HAS_OPAQUE:
-        raise Problem(at, f"a '{ctx.spell(type)}' must be a uniform or a parameter")
+        raise Problem(at, f"'{ctx.spell(type)}' must be a uniform or a parameter")
     elif storage == "shared":
         allowed += [name for name in MEMORY_QUALIFIERS if name not in ("readonly", "writeonly")]
         check_storable(ctx, at, type, "shared memory")
@@ -279,14 +279,15 @@ def function(ctx: Context, at: Token, qualifier: Qualifier, result: Type, parame
             declared = main
     if ctx.program.es and (builtin := builtins.find(at.text)) and not builtin.extensions:
         ctx.require_desktop(at, "overloading of built-in functions")
-    overloads = ctx.names.get(at.text)
-    if not isinstance(overloads, list):
-        ctx.declare(at, [declared])
-        return declared
-    earlier = next((other for other in overloads if other.types == declared.types), None)
-    if earlier is None or any(type.contains & HAS_INVALID for type in declared.types):
-        overloads.append(declared)
-        return declared
+    earlier = ctx.signatures.setdefault((at.text, declared.types), declared)
+    if any(type.contains & HAS_INVALID for type in declared.types):
+        earlier = declared
+    overloads = ctx.in_this_scope(at.text)
+    if not isinstance(overloads, dict):
+        outer = ctx.names.get(at.text)
+        overloads = outer.copy() if isinstance(outer, dict) else {}
+        ctx.declare(at, overloads)
+    overloads[declared.types] = earlier
     constness = [[parameter.qualifier.const for parameter in each.parameters] for each in (earlier, declared)]
     if earlier.result is not result or earlier.directions != declared.directions or constness[0] != constness[1]:
         message = f"'{at.text}' was declared with another result or other qualifiers"

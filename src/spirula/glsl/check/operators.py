@@ -232,13 +232,13 @@ def assign(ctx: Context, at: Token, target: Expr, value: Expr) -> Expr:
     if not symbol:
         if type.kind > COOP_MATRIX:
             check_copyable(ctx, target, "assign")
-        return Assign(at, "", target, value if value.type is type else implicitly(ctx, value, type, "the target is"))
+        return Assign(at, "", target, value if value.type is type else implicitly(ctx, value, type, "to assign"))
     if type.kind == REFERENCE and symbol in ("+", "-"):
         moved = _reference_arithmetic(ctx, at, symbol, target, value)
-        return Assign(at, "", target, implicitly(ctx, moved, type, "the target is"))
+        return Assign(at, "", target, implicitly(ctx, moved, type, "to assign"))
     known = ctx.operator_types.get((symbol, type, value.type)) or _operator_types(ctx, at, symbol, type, value.type)
     if known[0] is not type or known[2] is not type:
-        raise Problem(at, f"'{at.text}' gives a '{ctx.spell(known[2])}', which a '{ctx.spell(type)}' cannot hold")
+        raise Problem(at, f"'{at.text}' gives '{ctx.spell(known[2])}', which '{ctx.spell(type)}' cannot hold")
     return Assign(at, symbol, target, convert(ctx, value, known[1]))
 
 

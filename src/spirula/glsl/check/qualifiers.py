@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from spirula.frontend import suggestion
 from spirula.glsl.check.conversions import constant_integer
 from spirula.glsl.image_types import FORMATS, Image
 from spirula.glsl.layout import PACKINGS
@@ -108,7 +107,7 @@ def add_layout(ctx: Context, qualifier: Qualifier, at: Token, value: Expr | None
     elif name in ("shared", "packed"):
         raise Problem(at, f"Vulkan has no '{name}' layout; use 'std140', 'std430' or 'scalar'")
     else:
-        hint = suggestion(name, [*_FLAGS, *_VALUED])
+        hint = ctx.report.suggestion(name, [*_FLAGS, *_VALUED])
         raise Problem(at, f"'{at.text}' is not a layout qualifier of compute shaders{hint}")
     qualifier.layout[key] = number
     qualifier.places[key] = at

@@ -6,9 +6,10 @@ from spirula.glsl.emit import functions, small_types, statements
 from spirula.glsl.emit.code import MAX_IDS
 from spirula.glsl.emit.emitter import Emitter
 from spirula.glsl.report import Problem
+from spirula.glsl.tokens import Token
 from spirula.spirv import op
 from spirula.spirv.enums import AddressingModel, Capability, ExecutionMode, ExecutionModel, MemoryModel, SourceLanguage
-from spirula.spirv.module import Instruction, encode_string
+from spirula.spirv.module import MAX_INSTRUCTION_WORDS, Instruction, encode_string
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from spirula.options import Options
     from spirula.spirv.module import Module
 
+_MAX_OPERANDS = MAX_INSTRUCTION_WORDS - 3
 # What each attribute, layout qualifier and pragma asks for: an execution mode, a capability and an extension.
 _MODES = {
     "subgroup_uniform_control_flow": (
@@ -63,7 +65,12 @@ def emit_module(program: Program, options: Options, source: Source) -> Module:
     if e.bound > MAX_IDS:
         raise Problem(program.main.at, f"the module needs more than SPIR-V's limit of {MAX_IDS:,} ids")
     _tidy(e)
-    return e.finish()
+    module = e.finish()
+    for each in module.instructions:
+        if len(each.operands) > _MAX_OPERANDS:
+            at = each.place if isinstance(each.place, Token) else program.main.at
+            raise Problem(at, f"a list in the shader has more items than the {_MAX_OPERANDS:,} that SPIR-V allows")
+    return module
 
 
 def _emit_functions(e: Emitter) -> None:

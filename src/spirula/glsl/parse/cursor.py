@@ -5,7 +5,7 @@ from __future__ import annotations
 from spirula.glsl.check.qualifiers import GATED_QUALIFIERS, QUALIFIERS
 from spirula.glsl.image_types import image_named
 from spirula.glsl.report import Problem
-from spirula.glsl.tokens import END, NAME, Token, describe
+from spirula.glsl.tokens import END, MAX_NAME_LENGTH, NAME, Token, describe
 from spirula.glsl.tree import MAX_NESTING
 
 TYPE_CHECKING = False
@@ -67,8 +67,10 @@ class Cursor:
         if token.kind != NAME:
             raise self.unexpected(what)
         text = token.text
-        if text in KEYWORDS or text in self.ctx.type_names or (len(text) > 6 and image_named(text)):
+        if text in KEYWORDS or text in self.ctx.type_names or image_named(text):
             raise Problem(token, f"'{text}' is a reserved word, so it cannot be {what}")
+        if len(text) > MAX_NAME_LENGTH:
+            raise Problem(token, f"this name is longer than the limit of {MAX_NAME_LENGTH} characters")
         self.position += 1
         return token
 
@@ -104,11 +106,12 @@ class Cursor:
                 return
 
     def skip_to_close(self, start: int) -> bool:
-        """Move past the `)` that matches the `(` at `start`, if it comes before any brace."""
-        depth = 0
+        """Move past the `)` that matches the `(` at `start`, if it is still in the head of this statement."""
+        depth = semicolons = 0
         for position in range(start, len(self.tokens)):
             text = self.tokens[position].text
-            if text in ("{", "}"):
+            semicolons += text == ";"
+            if text in ("{", "}") or semicolons > 2:
                 break
             depth += (text == "(") - (text == ")")
             if not depth:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from spirula.frontend import suggestion
 from spirula.glsl import builtins, fold, literals
 from spirula.glsl.builtins import variables
 from spirula.glsl.check import access, calls, constructors, operators
@@ -179,9 +178,9 @@ def _named(p: Cursor, token: Token) -> Expr:
         assignments = ctx.assignments
         arguments = _arguments(p)
         try:
-            if symbol is not None and not isinstance(symbol, list):
+            if symbol is not None and not isinstance(symbol, dict):
                 raise Problem(token, f"'{text}' is a variable here, so it cannot be called")
-            return calls.call(ctx, token, symbol or [], arguments, ctx.assignments != assignments)
+            return calls.call(ctx, token, symbol or {}, arguments, ctx.assignments != assignments)
         except Problem as problem:
             return ctx.failed(problem, arguments, token)
     if isinstance(symbol, BlockMember):
@@ -189,8 +188,8 @@ def _named(p: Cursor, token: Token) -> Expr:
         assert isinstance(block, Struct)
         return access.field(ctx, token, access.use(ctx, token, symbol.variable), block, symbol.index)
     try:
-        if isinstance(symbol, list):
-            return _function_name(ctx, token, symbol)
+        if isinstance(symbol, dict):
+            return _function_name(ctx, token, [*symbol.values()])
         if text in ("true", "false"):
             return Const(token, BOOL, text == "true")
         return variables.find(ctx, token) or _undeclared(ctx, token)
@@ -208,7 +207,7 @@ def _function_name(ctx: Context, token: Token, functions: list[Function]) -> Exp
 def _undeclared(ctx: Context, token: Token) -> Expr:
     if builtins.find(token.text):
         raise Problem(token, f"'{token.text}' is a built-in function, so it can only be called")
-    hint = suggestion(token.text, [*ctx.names, *ctx.type_names, *variables.names()])
+    hint = ctx.report.suggestion(token.text, [*ctx.names, *ctx.type_names, *variables.names()])
     raise Problem(token, f"'{token.text}' is not declared{hint}")
 
 

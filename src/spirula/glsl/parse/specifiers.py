@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from spirula.frontend import suggestion
 from spirula.glsl.check import blocks, qualifiers, templates
 from spirula.glsl.check.conversions import size_of
 from spirula.glsl.check.qualifiers import GATED_QUALIFIERS, INTRINSIC_QUALIFIERS, QUALIFIERS
@@ -60,8 +59,7 @@ def _layout(p: Cursor, result: Qualifier) -> None:
             qualifiers.add_layout(p.ctx, result, name, value)
         except Problem as problem:
             p.ctx.failed(problem, [value] if value else [], name)
-            if name.text == "binding":  # so that it is not also reported as missing
-                result.layout["binding"] = 0
+            result.layout.setdefault("binding", 0)  # which this may have meant, so it is not also reported as missing
         if not p.accept(","):
             break
     p.expect(")")
@@ -157,7 +155,7 @@ def required_type(p: Cursor) -> Type:
 def unknown_type(p: Cursor) -> Type:
     token, ctx = p.take(), p.ctx
     known = [*ctx.type_names, *(name for name, symbol in ctx.names.items() if isinstance(symbol, Type))]
-    ctx.report.error(token, f"'{token.text}' is not a type{suggestion(token.text, known)}")
+    ctx.report.error(token, f"'{token.text}' is not a type{ctx.report.suggestion(token.text, known)}")
     return INVALID
 
 

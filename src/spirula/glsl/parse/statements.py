@@ -152,7 +152,10 @@ def _if(p: Cursor) -> Node:
         if not p.accept("else"):
             return first
         if p.peek().text != "if":
-            last.otherwise = _scoped(p, _statement)
+            if (p.peek().text, p.peek(1).text) == ("{", "}"):
+                p.position += 2
+            elif not p.accept(";"):
+                last.otherwise = _scoped(p, _statement)
             return first
         last.otherwise = last = _if_alone(p)
     p.ctx.report.give_up(last.at, f"this chain of 'else if' is longer than the limit of {MAX_ELSE_IFS:,}")
@@ -271,7 +274,7 @@ def _return(p: Cursor) -> Node:
             raise Problem(at, f"'{function.name}' returns '{ctx.spell(function.result)}'")
         if value is not None and value.type.kind > COOP_MATRIX:
             check_copyable(ctx, value, "return")
-        return Jump(at, value and implicitly(ctx, value, function.result, f"'{function.name}' returns"))
+        return Jump(at, value and implicitly(ctx, value, function.result, f"for '{function.name}' to return"))
     except Problem as problem:
         return ctx.failed(problem, [value] if value else [], at)
 

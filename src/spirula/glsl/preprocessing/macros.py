@@ -7,15 +7,13 @@ busy until the mark is popped, so it never expands inside itself.
 from __future__ import annotations
 
 from spirula.glsl.report import Problem
-from spirula.glsl.tokens import NAME, NUMBER, STRAY, STRING, Token, describe, tokenize
+from spirula.glsl.tokens import MAX_NAME_LENGTH, MAX_TOKENS, NAME, NUMBER, STRAY, STRING, Token, describe, tokenize
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from spirula.glsl.report import Report
 
-MAX_TOKENS = 2_000_000
 MAX_ARGUMENT_NESTING = 200
-_MAX_PASTED_LENGTH = 1024
 PLACE_MACROS = ("__LINE__", "__FILE__")
 
 
@@ -183,8 +181,8 @@ class Expander:
 
     def _paste(self, left: Token, right: Token, origin: tuple[Token, Token]) -> list[Token]:
         text, name = left.text + right.text, origin[1]
-        if len(text) > _MAX_PASTED_LENGTH:
-            self._report.give_up(name, f"'##' makes a token longer than the limit of {_MAX_PASTED_LENGTH} characters")
+        if len(text) > MAX_NAME_LENGTH:
+            self._report.give_up(name, f"'##' makes a token longer than the limit of {MAX_NAME_LENGTH} characters")
         tokens = tokenize(name.source, text, 0, len(text))
         if len(tokens) != 1 or tokens[0].kind == STRAY:
             self._report.error(name, f"pasting {describe(left)} and {describe(right)} does not give one token")
