@@ -210,9 +210,12 @@ class Declarations:
         if opcode == op.Select and isinstance(first, int):
             return arguments[1 if first else 2]
         source, target = types.scalar_of(self.type_of(words[0])), types.scalar_of(t)
+        count = len(self._parts(0, t))
+        if any(isinstance(a, tuple) and len(a) not in (1, count) for a in arguments):
+            raise ValidationError(f"an operation on constants is specialized to {t}, but an operand has another length")
         results = [
             _scalar_operation(opcode, [scalar_bits(constant_part(a, at)) for a in arguments], source, target)
-            for at in range(len(self._parts(0, t)))
+            for at in range(count)
         ]
         return results[0] if isinstance(t, types.Scalar) else tuple(results)
 
