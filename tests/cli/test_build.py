@@ -112,6 +112,12 @@ def test_all_errors_come_at_the_end_each_once(build):
         assert part in build.errors
 
 
+def test_an_empty_list_is_an_error(build, capfd):
+    Path("list").write_text("# nothing\n")
+    assert main(["build", "list"]) == 1
+    assert "list has no commands" in capfd.readouterr().err
+
+
 def test_warnings_are_shown_again_from_the_cache(build):
     Path("inc/size.glsl").write_text("#extension GL_foo : enable\n#define X 1\n")
     build()

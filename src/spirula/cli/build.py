@@ -18,6 +18,7 @@ from contextlib import contextmanager
 
 from spirula.cli import driver
 from spirula.cli.variants import Outcome, build, read_variants
+from spirula.errors import Error
 
 
 def _count(text: str) -> int:
@@ -61,6 +62,8 @@ def _report(outcomes: list[Outcome]) -> None:
 
 def run(args: argparse.Namespace) -> int:
     variants, refused = read_variants(driver.read_source(args.commands))
+    if not variants and not refused:
+        raise Error(f"{args.commands} has no commands")
     with _progress(len(variants), shown=not args.quiet and sys.stderr.isatty()) as advance:
         outcomes = refused + build(variants, args.jobs, advance, use_cache=not args.no_cache)
     _report(outcomes)
