@@ -28,6 +28,11 @@ class Use(Enum):
 class Hooks:
     """The methods that take a `Translator` run during translation, and may add nodes to its graph."""
 
+    @property
+    def watches_values(self) -> bool:
+        """Whether an operation must be computed only where the shader computes it."""
+        return type(self) is not Hooks
+
     def begin(self, t: Translator) -> None:
         """A walk over the entry point starts. There may be several; the last one counts."""
 

@@ -59,6 +59,9 @@ class Address:
         terms = tuple((lanes[index], index.bits, stride) for index, stride in self._terms)
         return windows.plan(terms, self._e.width, self.span, max_gap, distinct)
 
+    def likely_plan(self) -> Plan | None:
+        return self._plan(self._e.lanes, 64, False) or self._plan(self._e.guesses, 64, False)
+
     def access(
         self, by_windows: Callable[[Plan], Any], by_lanes: Callable[[], Any], max_gap: int, distinct: bool
     ) -> Any:

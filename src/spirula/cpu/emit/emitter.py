@@ -118,6 +118,8 @@ class Emitter:
                 return self.group[int(node.detail)]
             case "groups":
                 return self.context.word(context.GROUPS + node.detail).resize(32)
+            case "push":
+                return self.context.at(8 * self.layout.word_of(None) + node.detail).load(node.kind, invariant=True)
             case "subgroup":
                 return self.subgroup
             case _:  # a constant, or what was never defined

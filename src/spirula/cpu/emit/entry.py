@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from spirula.cpu import context
 from spirula.cpu.analysis.lanes import Lanes
 from spirula.cpu.analysis.loops import bound_loops
+from spirula.cpu.analysis.prefetch import add_prefetches
 from spirula.cpu.analysis.prune import prune
-from spirula.cpu.emit import loads, multiply, subgroups  # noqa: F401
+from spirula.cpu.emit import loads, multiply, prefetches, subgroups  # noqa: F401
 from spirula.cpu.emit.control import Control
 from spirula.cpu.emit.emitter import FINISHED, PARAMETERS, Emitter, descriptor_key
 from spirula.cpu.emit.finish import FRAME_ALIGNMENT, plain_text, resumable_text
@@ -47,6 +48,7 @@ class _Workspace:
 def emit(t: Translator, host: Host) -> Emitted:
     body, memories = t.graph.body, t.memories.values()
     prune(body)
+    add_prefetches(t.graph)
     lanes = Lanes(body, t.lanes)
     loop_work: dict[Loop, float] = {}
     work = bound_loops(body, lanes, loop_work)

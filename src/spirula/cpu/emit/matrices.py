@@ -75,7 +75,7 @@ def _is_widened(element: types.Scalar) -> bool:
     return isinstance(element, types.Float) and element.bits < 32
 
 
-def _lines(tile: Tile, element: types.Scalar, by_columns: bool) -> tuple[int, int, int]:
+def lines_in_memory(tile: Tile, element: types.Scalar, by_columns: bool) -> tuple[int, int, int]:
     """How many lines there are in memory, their length, and that length in bytes."""
     count, length = (tile.columns, tile.rows) if by_columns else (tile.rows, tile.columns)
     return count, length, length * layout.size_of(element)
@@ -87,7 +87,7 @@ def _wholly_inside(bounds: Bounds, offset: Value, stride: Value, count: int, siz
 
 def _read_matrix(f: Function, tile: Tile, element: types.Scalar, by_columns: bool, *parameters: Value) -> None:
     slot, spare, base, limit, offset, stride = parameters
-    bounds, (count, length, size) = Bounds(base, limit), _lines(tile, element, by_columns)
+    bounds, (count, length, size) = Bounds(base, limit), lines_in_memory(tile, element, by_columns)
 
     def copied() -> list[Value]:
         with f.count(count) as line:
@@ -104,7 +104,7 @@ def _read_matrix(f: Function, tile: Tile, element: types.Scalar, by_columns: boo
 
 def _write_matrix(f: Function, tile: Tile, element: types.Scalar, by_columns: bool, *parameters: Value) -> None:
     slot, spare, base, limit, offset, stride = parameters
-    bounds, (count, length, size) = Bounds(base, limit), _lines(tile, element, by_columns)
+    bounds, (count, length, size) = Bounds(base, limit), lines_in_memory(tile, element, by_columns)
 
     def narrow(x: Value) -> Value:
         return converted(x, FLOAT32, element) if isinstance(element, types.Float) and _is_widened(element) else x

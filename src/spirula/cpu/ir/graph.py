@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from spirula.cpu.ir import integers
-from spirula.cpu.ir.nodes import Block, Construct, Exit, If, Loop, Node, Region, Site, Statement, Tile
+from spirula.cpu.ir.nodes import PURE, Block, Construct, Exit, If, Loop, Node, Region, Site, Statement, Tile
 from spirula.cpu.operators import BITS, FLOAT_KINDS
 from spirula.cpu.options import MAX_OPERATIONS
 from spirula.errors import Error
@@ -17,12 +17,19 @@ FORMATS = {"half": F16, "float": F32, "double": F64}
 INTEGER_COMPARISONS = frozenset({"eq", "ne", "ult", "ule", "slt", "sle"})
 FLOAT_COMPARISONS = frozenset({"oeq", "one", "olt", "ole", "ord", "ueq", "une", "uno"})
 COMPARISONS = INTEGER_COMPARISONS | FLOAT_COMPARISONS
+_COSTLY = frozenset({"math", "fdiv", "sqrt", "udiv", "urem", "sdiv", "srem"})
+_MAX_SPECULATED = 10
 
 
 class Graph:
-    """`site` is given to each new node. `body` is the finished program."""
+    """`site` is given to each new node. `body` is the finished program.
 
-    def __init__(self) -> None:
+    If it `speculates`, a choice between a few pure operations computes both sides and selects.
+    """
+
+    def __init__(self, speculates: bool = True) -> None:
+        self._speculates = speculates
+        self._flattened: tuple[Block, Node] | None = None
         self.regions = [Region()]
         self.body = self.regions[0].statements
         self.site: Site = ()
@@ -65,6 +72,9 @@ class Graph:
         node = self._floating(op, "i32", detail)
         node.low, node.high = low, high
         return node
+
+    def push_constant(self, kind: str, offset: int) -> Node:
+        return self._floating("push", kind, offset)
 
     def apply(self, op: str, *args: Node, kind: str = "", detail: Any = None) -> Node:
         """A pure operation. Its kind defaults to that of the first argument, or to i1 for a comparison."""
@@ -142,6 +152,10 @@ class Graph:
         block, outer = self._blocks.pop(), self.regions[-2]
         body = block.body
         first = next((at for at, statement in enumerate(body) if block in _targets(statement)), len(body))
+        if self._speculates and (sides := _cheap_sides(block, body[first:])):
+            self._flattened = block, sides[0]
+            body[first:] = sides[1]
+            first = len(body)
         for statement in body[:first]:
             for node in [statement] if isinstance(statement, Node) else getattr(statement, "results", ()):
                 node.region = outer
@@ -157,11 +171,23 @@ class Graph:
         first = nodes[0]
         if first.region.open and all(node is first for node in nodes):
             return first
+        if self._flattened and self._flattened[0] is block:
+            return self.pick(self._flattened[1], *nodes)
         result = Node(self, "result", first.kind, (), None, first.tile)
         result.high = max(node.high for node in nodes)  # a lane that never arrives holds zero
         block.results.append(result)
         for exit, node in zip(block.exits, nodes, strict=True):
             exit.values.append(node)
+        return result
+
+    def pick(self, condition: Node, then: Node, otherwise: Node) -> Node:
+        """A selection that works for matrices too."""
+        if then.tile is None or condition.op == "const" or then is otherwise:
+            return self.apply("select", condition, then, otherwise, kind=then.kind)
+        before = self._speculates, self._flattened
+        self._speculates = False
+        (result,) = self.choose(condition, lambda: [then], [otherwise])
+        self._speculates, self._flattened = before
         return result
 
     def open_loop(self) -> Loop:
@@ -242,6 +268,16 @@ class Graph:
         self.close_loop(loop, [])
         self.close_block()
         return [self.merge(block, [node]) for node in results]
+
+
+def _cheap_sides(block: Block, body: list[Statement]) -> tuple[Node, list[Statement]] | None:
+    """If a block only chooses between a few pure operations: the condition, and those operations."""
+    match body:
+        case [If(body=[*then, Exit()]) as branch, *otherwise, Exit()] if len(block.exits) == 2:
+            nodes = [*then, *otherwise]
+            cheap = all(isinstance(s, Node) and s.traits is PURE and s.op not in _COSTLY for s in nodes)
+            return (branch.condition, nodes) if cheap and len(nodes) <= _MAX_SPECULATED else None
+    return None
 
 
 def _targets(statement: Statement) -> set[Block | Loop] | tuple[Block | Loop, ...]:

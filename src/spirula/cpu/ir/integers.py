@@ -124,6 +124,11 @@ def simplified(op: str, kind: str, args: Sequence[Node]) -> Node | None:
         return a.graph.apply(AS_UNSIGNED[op], *args, kind=kind)
     if op in _COMMUTATIVE and a.op == "const":
         return b.apply(op, a)
+    if op == "select" and kind == "i1":
+        if b is a or b.constant == 0:
+            return a & args[1]
+        if a.op == "xor" and a.args[0] is b and a.args[1].constant == 1:
+            return b | args[1]
     if op == "trunc" and a.op in ("zext", "sext"):
         return a.args[0].resize(int(kind[1:]), signed=a.op == "sext")
     if op in ("umin", "umax") and (a.high <= b.low or b.high <= a.low):

@@ -51,6 +51,7 @@ TRAITS = {
     "load": Traits(Effect.READS),
     "store": Traits(Effect.WRITES, Spread.UNIFORM),
     "atomic": Traits(Effect.WRITES, Spread.VARYING),
+    "prefetch": Traits(Effect.WRITES, Spread.UNIFORM),
     "fence": Traits(Effect.WRITES, Spread.UNIFORM),
     "suspend": Traits(Effect.WRITES, Spread.UNIFORM, needs_lanes=True, suspends=True),
     "ballot": _COLLECTIVE,

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, TypeVar
 from spirula.cpu.ir.graph import Graph
 from spirula.cpu.ir.memory import Memory, Space
 from spirula.cpu.ir.nodes import Node
-from spirula.cpu.options import MAX_INVOCATIONS, MAX_VALUE_SCALARS, SUBGROUP_SIZES, Options, within
+from spirula.cpu.options import MAX_INVOCATIONS, MAX_VALUE_SCALARS, Options, within
 from spirula.cpu.translate.values import Pointer, Tree, kind_of, leaf, scalar_count, tile_of
+from spirula.cpu.translate.width import has_matrices, vector_width
 from spirula.errors import Error
 from spirula.floats import F32
 from spirula.spirv import op, types
@@ -48,7 +49,7 @@ def handles(*opcodes: int) -> Callable[[_H], _H]:
 class Translator:
     """`values` holds the value of each id, and `variables` the current value of each variable that is not in memory.
 
-    `lanes` is the width of the vectors: the subgroup size, or less if the whole workgroup is smaller.
+    `lanes` is the width of the vectors, and from here on a subgroup means one such vector.
     """
 
     call: Callable[[int, Sequence[Tree]], Tree]
@@ -62,7 +63,7 @@ class Translator:
         self.hooks = hooks
         self.in_memory = in_memory
         self.demoted: set[int] = set()
-        self.graph = Graph()
+        self.graph = Graph(speculates=not hooks.watches_values)
         self.values: dict[int, Tree] = {}
         self.variables: dict[int, Tree] = {}
         self.memories: dict[object, Memory] = {}
@@ -70,10 +71,8 @@ class Translator:
         self.used_bytes = dict.fromkeys((Space.SHARED, Space.PRIVATE), 0)
 
         self.invocations = within(prod(shader.workgroup_size), MAX_INVOCATIONS, "invocations in a workgroup")
-        self.lanes = shader.subgroup_size
-        self.has_matrices = any(isinstance(t, types.CooperativeMatrix) for t in shader.types.values())
-        if not self.has_matrices:
-            self.lanes = next(size for size in SUBGROUP_SIZES if size >= min(self.invocations, self.lanes))
+        self.lanes = vector_width(shader)
+        self.has_matrices = has_matrices(shader)
         self.subgroups = -(-self.invocations // self.lanes)
         self.lane = self.graph.input("lane", self.lanes - 1)
         self.subgroup = self.graph.input("subgroup", self.subgroups - 1)

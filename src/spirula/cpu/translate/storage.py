@@ -80,12 +80,23 @@ def _to_stored(value: Tree) -> list[Node]:
     return [address_of(value)]
 
 
+def _load_scalar(place: Pointer) -> Node:
+    kind, memory = _stored_kind(place.type), place.memory
+    if (
+        memory.space is Space.PUSH
+        and not place.terms
+        and 0 <= place.offset <= (memory.size or 0) - layout.size_of(place.type)
+    ):
+        return place.selected.graph.push_constant(kind, place.offset)
+    return place.perform("load", kind)
+
+
 def load(t: Translator, pointer: Pointer, wanted: Node | None = None) -> Tree:
     """Where `wanted` does not hold, the caller discards the value, so the checker does not count the read."""
 
     def scalars(chosen: Pointer) -> list[Node]:
         t.hooks.accessed(t, chosen, Use.READ, wanted)
-        return [place.perform("load", _stored_kind(place.type)) for place in _scalar_pointers(t, chosen)]
+        return [_load_scalar(place) for place in _scalar_pointers(t, chosen)]
 
     return _from_stored(t, pointer.type, iter(pointer.per_descriptor(scalars)))
 

@@ -10,6 +10,7 @@ from spirula.cpu.options import MAX_PRIVATE_BYTES, MAX_PUSH_BYTES, MAX_SHARED_BY
 from spirula.cpu.translate import builtins, elements, storage
 from spirula.cpu.translate.state import Translator, handles
 from spirula.cpu.translate.values import Local, Pointer, Tree, leaf, leaves, merged, parts, scalar_count
+from spirula.cpu.translate.width import vector_width
 from spirula.errors import Error
 from spirula.spirv import layout, op, types
 from spirula.spirv.enums import Decoration, StorageClass
@@ -18,7 +19,7 @@ from spirula.spirv.module import Instruction
 from spirula.spirv.shader import Shader, Variable
 from spirula.spirv.types import Type
 
-_MAX_REGISTER_SCALARS = 256  # of a variable that is written in parts
+_MAX_REGISTER_BYTES = 2048  # of a variable that is written in parts, for all lanes: the largest register file
 _MAX_SELECTED_SCALARS = 8  # of an array that is indexed at run time by comparing the index with each place
 _ALIGNMENT = 64
 
@@ -27,6 +28,11 @@ def _fits_memory(t: Type) -> bool:
     if isinstance(t, types.Struct):
         return all(_fits_memory(member.type) for member in t.members)
     return _fits_memory(t.element) if isinstance(t, types.Array) else layout.size_of(t) > 0
+
+
+def _crowds(t: Type, lanes: int) -> bool:
+    """Whether it would spill anyway, so that it is better off in memory, where its loops can stay rolled."""
+    return scalar_count(t) > 16 and layout.size_of(t) * lanes > _MAX_REGISTER_BYTES
 
 
 def _held(shader: Shader, variable: int) -> Type:
@@ -41,12 +47,12 @@ def too_large(shader: Shader) -> set[int]:
         i for function in shader.functions for block in shader.index.functions[function].blocks.values() for i in block
     ]
     assigned = {i.operands[0] for i in code if i.opcode == op.Store}
-    large = set()
+    large, lanes = set(), vector_width(shader)
     for i in (*shader.index.globals, *code):
         if i.opcode == op.Variable and i.operands[0] in (StorageClass.Function, StorageClass.Private):
             held = _held(shader, i.result)
-            limit = MAX_VALUE_SCALARS if i.result in assigned or len(i.operands) > 1 else _MAX_REGISTER_SCALARS
-            if scalar_count(held) > limit and _fits_memory(held):
+            whole = i.result in assigned or len(i.operands) > 1
+            if (scalar_count(held) > MAX_VALUE_SCALARS if whole else _crowds(held, lanes)) and _fits_memory(held):
                 large.add(i.result)
     return large
 
@@ -132,7 +138,7 @@ def read(t: Translator, local: Local) -> Tree:
 
 def write(t: Translator, local: Local, value: Tree) -> None:
     whole = _held(t.shader, local.variable)
-    if local.path and scalar_count(whole) > _MAX_REGISTER_SCALARS and _demote(t, local.variable):
+    if local.path and _crowds(whole, t.lanes) and _demote(t, local.variable):
         return
     t.variables[local.variable] = insert(t, t.variables[local.variable], whole, local.path, value, local.variable)
 
@@ -156,12 +162,7 @@ def _step(t: Translator, whole: Type, index: Node, variable: int) -> tuple[Type,
 
 
 def _select(condition: Node, then: Tree, otherwise: Tree) -> Tree:
-    def pick(pair: Sequence[Node]) -> Node:
-        if pair[0].tile is None:
-            return condition.select(*pair)
-        return condition.graph.choose(condition, lambda: pair[:1], pair[1:])[0]
-
-    return merged([then, otherwise], pick, otherwise)
+    return merged([then, otherwise], lambda pair: condition.graph.pick(condition, *pair), otherwise)
 
 
 def extract(t: Translator, tree: Tree, whole: Type, path: Sequence[Node], variable: int = 0) -> Tree:
