@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -200,3 +201,14 @@ raise SystemExit(main(["devices", "vulkan"]))"""
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 1
     assert "install the Vulkan loader: libvulkan1" in done.stderr
+
+
+def test_a_device_with_several_subgroup_sizes_is_held_to_one(kernel, monkeypatch):
+    """lavapipe has one size, but takes the requirement too."""
+    device = vulkan.select("llvmpipe")
+    monkeypatch.setattr(device, "profile", replace(device.profile, subgroup_sizes=(8, 16)))
+    text, x = "layout(binding = 0) buffer B { uint x[]; }; void main() { x[I] = subgroupAdd(1u); }", counting(16)
+    kernel(text, width=16, subgroup_size=8).run(1, {0: x})
+    assert set(x) == {8}
+    with pytest.raises(spirula.Error, match="32 subgroups of a required size"):
+        kernel(text, width=512, subgroup_size=8)
