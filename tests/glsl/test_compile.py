@@ -1,1 +1,135 @@
+"""Whole shaders: valid, and the module that glslang makes."""
 
+import re
+import subprocess
+
+import pytest
+from glsl.support import SHADERS, capabilities, compiled, instructions, shader
+
+import spirula
+from spirula.compiler import compile_source
+from spirula.errors import Source
+from spirula.options import Options
+from spirula.spirv import op
+from spirula.spirv.enums import Capability, Decoration
+
+each_shader = pytest.mark.parametrize("path", SHADERS, ids=lambda path: path.stem)
+
+
+def without_ids(module):
+    """The module's lines with each id replaced by its order of first use, from the functions on; no debug names."""
+    text = spirula.disassemble(module)
+    lines = [line.strip() for line in text.splitlines() if not re.match(r"\s*(;|Op(Member)?Name|OpSource)", line)]
+    first = next(index for index, line in enumerate(lines) if " OpFunction " in line)
+    definitions = {line.split()[0]: line for line in lines[:first] if line.startswith("%")}
+    numbers, pending = {}, lines[first:]
+
+    def number(match):
+        if match[0] not in numbers:
+            numbers[match[0]] = f"%{len(numbers)}"
+            pending.extend([definitions[match[0]]] if match[0] in definitions else [])
+        return numbers[match[0]]
+
+    reached = [re.sub(r"%\w+", number, line) for line in pending]
+    others = (line for line in lines[:first] if not line.startswith("%"))
+    return reached, sorted(re.sub(r"%\w+", lambda match: numbers.get(match[0], "%"), line) for line in others)
+
+
+@each_shader
+def test_is_valid_and_knows_its_lines(path):
+    module = spirula.compile(path, auto_map_bindings=True)
+    spirula.validate(module)
+    assert not module.warnings
+    code = module.instructions[module.instructions.index(instructions(module, op.Function)[0]) :]
+    assert {instruction.place.locate()[0] for instruction in code} == {str(path)}
+
+
+@each_shader
+def test_is_what_glslang_emits(path, peer, tmp_path):
+    command = [peer("glslang"), "-V", "--amb", "--target-env", "vulkan1.3", "-o", tmp_path / "peer.spv", path]
+    subprocess.run(command, check=True, capture_output=True)
+    ours = spirula.compile(path, auto_map_bindings=True)
+    assert without_ids(ours) == without_ids(spirula.load(tmp_path / "peer.spv"))
+
+
+@pytest.mark.parametrize("target", ["vulkan1.0", "vulkan1.1", "vulkan1.2"])
+@pytest.mark.parametrize("name", ["composites", "references", "small_types_in_each_block", "specialized_widths"])
+def test_older_targets_are_valid(name, target):
+    path = SHADERS[0].with_stem(name)
+    spirula.validate(spirula.compile(path, auto_map_bindings=True, target_env=target))
+
+
+@each_shader
+def test_debug_information_is_valid(path):
+    options = Options(debug=True, auto_map_bindings=True)
+    module = compile_source(Source(str(path), path.read_text()), "glsl", options)
+    spirula.validate(module)
+    assert instructions(module, op.Line)
+
+
+def test_a_compile_leaves_nothing_behind_for_the_next():
+    first = [bytes(spirula.compile(path, auto_map_bindings=True)) for path in SHADERS]
+    assert [bytes(spirula.compile(path, auto_map_bindings=True)) for path in reversed(SHADERS)] == first[::-1]
+
+
+def test_storing_small_types_needs_no_arithmetic_capability():
+    body = "h = float16_t(0.0); b = uint8_t(int(b) - 1);"
+    module = compiled(body, "buffer B { float16_t h; uint8_t b; };", "EXT_shader_16bit_storage EXT_shader_8bit_storage")
+    assert capabilities(module) == {
+        Capability.Shader,
+        Capability.StorageBuffer16BitAccess,
+        Capability.StorageBuffer8BitAccess,
+    }
+
+
+def test_a_temporary_matrix_brings_the_vulkan_memory_model():
+    body = "coopMatStore(coopmat<float, 3, 16, 16, 2>(5.0), o, 0, 16, 0);"
+    assert Capability.VulkanMemoryModel in capabilities(compiled(body, "buffer B { float o[]; };", "matrix"))
+
+
+def test_an_offset_with_a_side_effect_is_evaluated_once():
+    body = "int i; coopmat<float, 3, 16, 16, 2> m; coopMatLoad(m, o, i++, 16, 0);"
+    assert len(instructions(compiled(body, "buffer B { float o[]; };", "matrix"), op.IAdd)) == 1
+
+
+def test_arguments_are_read_from_left_to_right():
+    module = compiled("int i; f(i, i++);", "void f(int a, int b) {}")
+    order = [each.opcode for each in module.instructions if each.opcode in (op.Load, op.IAdd)]
+    assert order == [op.Load, op.Load, op.IAdd]
+
+
+def test_align_applies_under_the_default_layout():
+    module = compiled("a;", "buffer B { float a; layout(align = 64) float b; };")
+    members = instructions(module, op.MemberDecorate)
+    assert [each.operands[3] for each in members if each.operands[2] == Decoration.Offset] == [0, 64]
+
+
+def test_a_specialized_condition_is_a_constant_in_every_function():
+    outside = "layout(constant_id = 0) const int N = 1; const bool BIG = N > 0 && N * 2 > 8; bool f() { return BIG; }"
+    spirula.validate(compiled("bool b = BIG; b = f();", outside))
+
+
+def test_uncalled_functions_are_dropped_unless_kept():
+    counts = [len(instructions(compiled("", "void f() {}", keep_uncalled=keep), op.Function)) for keep in (False, True)]
+    assert counts == [1, 2]
+
+
+def test_a_prototype_in_a_function_names_the_later_definition():
+    spirula.validate(spirula.compile(source=shader("int f(); f();") + "int f() { return 1; }"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"path": "a.frag"}, "is a fragment shader"),
+        ({"path": "a.vert.glsl"}, "is a vertex shader"),
+        ({"path": "a.txt"}, "cannot tell the language"),
+        ({"path": "missing.comp"}, "cannot read missing.comp"),
+        ({"path": "#version 450\nvoid main() {}"}, "source="),
+        ({"source": "", "language": "hlsl"}, "unknown language"),
+        ({}, "nothing to compile"),
+    ],
+)
+def test_wrong_arguments_are_named(arguments, message):
+    with pytest.raises(spirula.Error, match=message):
+        spirula.compile(**arguments)

@@ -152,6 +152,14 @@ class Const(Expr):
         self.value = value
 
 
+class Zero(Expr):
+    """The value of `{}`."""
+
+    def __init__(self, at: Token, type: Type) -> None:
+        self.at = at
+        self.type = type
+
+
 class Text(Expr):
     def __init__(self, at: Token, text: str) -> None:
         self.at = at

@@ -9,6 +9,7 @@ from spirula.glsl.builtins.signatures import (
     INTEGERS,
     NUMBERS,
     SIGNED,
+    UNSIGNED,
     Builtin,
     by_family,
     extended,
@@ -59,6 +60,28 @@ def _dot(e: Emitter, call: BuiltinCall) -> int:
     if call.type is BFLOAT16:
         e.need(Capability.BFloat16DotProductKHR)
     return e.result(op.FMul if call.arguments[0].type.kind == SCALAR else op.Dot, call.type, values)
+
+
+def _find_msb(e: Emitter, call: BuiltinCall) -> int:
+    """SPIR-V has this only for 32 bits, so narrower integers are widened and wider ones are split."""
+    type, (value,) = call.arguments[0].type, e.values(call.arguments)
+    signed = type.scalar.family == "S"
+    words, result = (e.table.with_scalar(type, scalar) for scalar in (INT if signed else UINT, INT))
+
+    def find(word: int, is_signed: bool) -> int:
+        return e.extended(GLSLstd450.FindSMsb if is_signed else GLSLstd450.FindUMsb, e.type(result), [word])
+
+    def shifted(count: int) -> int:
+        return arithmetic.binary(e, ">>", type, type, type, value, e.uniform_constant(type, count))
+
+    if type.scalar.bits <= 32:
+        return arithmetic.convert(e, result, call.type, find(arithmetic.convert(e, type, words, value), signed))
+    if signed:  # the highest bit that differs from the sign
+        value = arithmetic.binary(e, "^", type, type, type, value, shifted(63))
+    high, low = (arithmetic.convert(e, type, words, half) for half in (shifted(32), value))
+    above = arithmetic.binary(e, "+", result, result, result, find(high, False), e.uniform_constant(result, 32))
+    has_high = arithmetic.convert(e, words, e.table.with_scalar(type, BOOL), high)
+    return arithmetic.convert(e, result, call.type, e.result(op.Select, result, [has_high, above, find(low, False)]))
 
 
 def _componentwise_product(e: Emitter, call: BuiltinCall) -> int:
@@ -225,7 +248,7 @@ FUNCTIONS = {
     "bitfieldReverse": Builtin("V(V)", instruction(op.BitReverse), _WORDS),
     "bitCount": Builtin("V:signed(V)", instruction(op.BitCount), INTEGERS),
     "findLSB": Builtin("V:signed(V)", extended("FindILsb"), INTEGERS),
-    "findMSB": Builtin("V:signed(V)", extended("FindSMsb", "FindSMsb", "FindUMsb"), INTEGERS),
+    "findMSB": Builtin("V:signed(V)", _find_msb, INTEGERS),
     "packDouble2x32": Builtin("double(uvec2)", extended("PackDouble2x32")),
     "unpackDouble2x32": Builtin("uvec2(double)", extended("UnpackDouble2x32")),
     "dotEXT": _integer_dots(packed=False, accumulates=False),
@@ -250,6 +273,13 @@ def _add_mathematics() -> None:
         FUNCTIONS[name] = Builtin("W:bool(W, W)", instruction(*arithmetic.OPCODES[symbol].values()), over)
     for name in ("fma", "exp", "log", "tanh", "atan", "min", "max", "clamp", "step"):
         FUNCTIONS[name].takes_cooperative_vectors = True
+    for names, over in (
+        (("uaddCarry", "usubBorrow", "umulExtended"), UNSIGNED),
+        (("imulExtended",), SIGNED),
+        (("bitfieldExtract", "bitfieldInsert", "bitfieldReverse"), INTEGERS),
+    ):
+        for name in names:
+            FUNCTIONS[name].over_long_vectors = over
     for first, name in ((1, "min3"), (4, "max3"), (7, "mid3")):
         FUNCTIONS[name] = Builtin("V(V, V, V)", _trinary(first), NUMBERS, ["GL_AMD_shader_trinary_minmax"])
     for name in ("dFdx", "dFdy", "fwidth"):

@@ -91,6 +91,7 @@ class Builtin:
         self.check = check
         self.exact: dict[tuple[Type, ...], Overload] = {}
         self.takes_cooperative_vectors = False
+        self.over_long_vectors: Sequence[Scalar] = ()  # where they have more types than `over`
         self._signatures = signatures
         self._over = over
         self._remembered: dict[tuple[Type, ...], list[Overload]] = {}
@@ -123,14 +124,11 @@ class Builtin:
         shape = self._shape(names, given)
         plain = "exact" if shape.kind > MATRIX else "in"  # long and cooperative vectors take no conversions
         directions = tuple(parameter[0] if len(parameter) > 1 else plain for parameter in words)
-        if shape.kind == LONG_VECTOR:  # glslang passes such outputs through temporaries, and has them in all widths
+        if shape.kind == LONG_VECTOR:  # glslang passes such outputs through temporaries
             directions = tuple(
                 "result" if word == ["out", "V"] else way for word, way in zip(words, directions, strict=True)
             )
-            over = [
-                *over,
-                *(other for other in INTEGERS if other not in over and other.family in {s.family for s in over}),
-            ]
+            over = self.over_long_vectors or over
         generic = any(name[0] in "TVWM" for name in names)
         instances = []
         for scalar in over if generic else over[:1]:

@@ -196,7 +196,9 @@ def method(ctx: Context, at: Token, base: Expr) -> Expr:
         if base.base.type.kind == REFERENCE:
             raise Problem(at, "an array behind a reference has no known length")
     if isinstance(type, Unsized) or LONG_VECTOR <= type.kind <= COOP_MATRIX:
-        return Length(at, result_type, base)
+        length = Length(at, result_type, base)
+        length.spec = type.name == "coopmatNV"  # as GL_NV_cooperative_matrix has it
+        return length
     size = type.sizes[0]
     if type.kind in (VECTOR, MATRIX):
         ctx.require_desktop(at, "'length' for vectors and matrices")

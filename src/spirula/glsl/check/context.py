@@ -71,7 +71,8 @@ class Context:
         self.default_layouts: dict[str, dict[str, int]] = {"uniform": {}, "buffer": {}, "shared": {}}
         self.precisions: dict[Type, str] = {}
         self.unread: dict[Expr, None] = {}  # write-only places that nothing has yet claimed as a target
-        self.assignments = 0
+        self.loops = self.switches = 0  # how many of each enclose this point
+        self.assignments = 0  # how many have been read
         self.reads_relaxed_input = False  # in the statement being read
         self.operator_types: dict[tuple[str, Type, Type], tuple[Type, Type, Type]] = {}
         self.storage_only = 0  # the HAS_ flags of the types that may be stored but not computed with

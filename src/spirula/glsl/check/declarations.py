@@ -27,6 +27,7 @@ from spirula.glsl.tree import (
     Function,
     Var,
     Variable,
+    Zero,
 )
 from spirula.glsl.types import (
     ARRAY,
@@ -185,8 +186,8 @@ def _initialize(ctx: Context, variable: Variable, value: Expr) -> Expr | None:
             ctx.require(value.at, "an empty initialiser", "GL_EXT_null_initializer")
             if qualifier.const or variable.type.contains & (HAS_UNSIZED | HAS_OPAQUE):
                 raise Problem(value.at, f"'{{}}' cannot initialise '{at.text}'")
-            variable.zeroed = True
-            return None
+            variable.zeroed = not ctx.loops  # an initialiser of SPIR-V would run only once
+            return Assign(at, "", Var(at, variable), Zero(at, variable.type)) if ctx.loops else None
         ctx.require_desktop(value.at, "initialiser lists")
     if qualifier.storage:
         hint = "; '= {}' with GL_EXT_null_initializer sets it to zero" * (qualifier.storage == "shared")

@@ -175,9 +175,9 @@ class Emitter(Memory):
     def _length(self, expr: tree.Length) -> int:
         operand, unsigned = expr.operand, integer_type(expr.type.scalar.bits, False)
         type = operand.type
-        if type.name == "coopmatNV":  # a constant of specialization, in that extension
-            length = self.declare(op.SpecConstantOp, self.type(UINT), op.CooperativeMatrixLengthNV, self.type(type))
-            return self.declare(op.SpecConstantOp, self.type(INT), op.IAdd, length, self.constant(INT, 0))
+        if expr.spec:
+            length = self.emit(op.CooperativeMatrixLengthNV, self.type(UINT), self.type(type))
+            return self.emit(op.IAdd, self.type(INT), length, self.constant(INT, 0))
         if type.kind == COOP_MATRIX:
             matrix = self.type(type)
             length = self.emit(op.CooperativeMatrixLengthKHR, self.type(unsigned), matrix)
@@ -347,5 +347,6 @@ _VALUES: dict[type[Expr], Callable[[Emitter, Any], int]] = {
     tree.Call: functions.call,
     tree.BuiltinCall: lambda e, call: call.lower(e, call),
     tree.FunctionName: lambda e, name: e.function_ids[name.function],
+    tree.Zero: lambda e, zero: e.intern(op.ConstantNull, e.type(zero.type)),
     tree.Text: lambda e, text: e.string(text.text),
 }

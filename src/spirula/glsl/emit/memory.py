@@ -215,6 +215,9 @@ class Memory(Variables):
         if len(literals) == len(place.indices):
             return self.extract(place.type_id, place.base, *literals)
         # Only memory can be indexed by a variable.
+        if place.component and not place.swizzle:
+            self.step(place, place.type.scalar, place.component, None)
+            place.component = 0
         if self.version >= (1, 4) and place.base in self.constant_composites:
             copy = self.temporary(place.base_type_id, "indexable", place.base)
             self.decorate(copy, Decoration.NonWritable)

@@ -29,7 +29,6 @@ class Cursor:
         self.tokens = tokens + [end] * _LOOKAHEAD
         self.position = 0
         self.depth = 0
-        self.loops = self.switches = 0  # how many of each enclose this point
         self.returned = False
         self.next_notice = 0
         self._notices = notices[::-1]

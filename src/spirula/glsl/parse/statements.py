@@ -169,11 +169,11 @@ def _if_alone(p: Cursor) -> If:
 
 def _loop_body(p: Cursor) -> Node:
     """The body shares the scope of the loop's head (GLSL 6.3)."""
-    p.loops += 1
+    p.ctx.loops += 1
     try:
         return braces(p) if p.peek().text == "{" else _statement(p)
     finally:
-        p.loops -= 1
+        p.ctx.loops -= 1
 
 
 def _while(p: Cursor) -> Node:
@@ -218,7 +218,7 @@ def _switch(p: Cursor) -> Node:
     result = Switch(at, selector, [])
     opening = p.expect("{")
     seen: dict[int | None, Token] = {}
-    p.switches += 1
+    p.ctx.switches += 1
     try:
         while not p.accept("}"):
             token = p.peek()
@@ -234,7 +234,7 @@ def _switch(p: Cursor) -> Node:
                     result.cases.append(([], []))
                 result.cases[-1][1].append(_statement(p))
     finally:
-        p.switches -= 1
+        p.ctx.switches -= 1
     return result if result.cases else selector
 
 
@@ -257,7 +257,7 @@ def _jump(p: Cursor) -> Node:
     p.expect(";")
     if at.text == "discard":
         p.ctx.report.error(at, "'discard' belongs to fragment shaders; Spirula compiles only compute shaders")
-    elif not p.loops and not (p.switches and at.text == "break"):
+    elif not p.ctx.loops and not (p.ctx.switches and at.text == "break"):
         p.ctx.report.error(at, f"'{at.text}' is outside any loop" + " or switch" * (at.text == "break"))
     return Jump(at)
 

@@ -1,0 +1,12 @@
+#version 450
+#extension GL_EXT_bfloat16 : require
+
+buffer B {
+    bfloat16_t b;
+    float f;
+};
+
+void main() {
+    f = float(b);
+    b = bfloat16_t(f);
+}

@@ -1,0 +1,9 @@
+#version 450
+
+int a[];
+int a[5];
+
+void main() {
+    a[3] = 1;
+    int n = a.length();
+}
