@@ -18,6 +18,7 @@ from spirula.cpu.host import Host
 from spirula.cpu.ir.memory import Space
 from spirula.cpu.ir.nodes import Loop
 from spirula.cpu.options import MAX_WORKSPACE_BYTES, within
+from spirula.cpu.translate.builtins import group_id
 from spirula.cpu.translate.state import Translator
 from spirula.spirv.layout import round_up
 
@@ -48,7 +49,7 @@ class _Workspace:
 def emit(t: Translator, host: Host) -> Emitted:
     body, memories = t.graph.body, t.memories.values()
     prune(body)
-    add_prefetches(t.graph)
+    add_prefetches(t.graph, {group_id(t)[0]: t.u32(-1 if t.options.reverse else 1)} if t.subgroups > 1 else {})
     lanes = Lanes(body, t.lanes)
     loop_work: dict[Loop, float] = {}
     work = bound_loops(body, lanes, loop_work)

@@ -20,17 +20,20 @@ def _prefetch(pointer: Value) -> None:
 @lowers("prefetch")
 def _lower(e: Emitter, node: Node) -> None:
     access = node.detail
-    what, how = access.how  # a matrix and how it is loaded, or the size of a scalar
+    what, of_tile = access.how.what, access.how.of_tile
     span = 1 if isinstance(what, Tile) else what
     address = Address(e, Group([node], span, access.offset, access.offset + span))
     if isinstance(what, Tile):
-        count, _, size = lines_in_memory(what, *how)
+        count, _, size = lines_in_memory(what, *access.how.how)
         start, stride = address.bounds.at(address.of_lane(0)), e.lane(access.data(node)[0], 0)
         with once(e, what):
             e.f.outlined(_prefetch_lines, (count, size), start, stride)
-    elif (plan := address.likely_plan()) and sum(-(-w.length // _LINE) for w in plan.windows) <= _MAX_LINES:
+    elif (plan := address.likely_plan()) and (of_tile or (len(plan.windows) == 1 and not address.uniform)):
+        if sum(-(-window.length // _LINE) for window in plan.windows) > _MAX_LINES:
+            return
         for offset, window in zip(address.window_offsets(plan), plan.windows, strict=True):
-            for at in (*range(0, window.length - 1, _LINE), window.length - 1):
+            last = [window.length - 1] * of_tile  # in a stream, the next window has it
+            for at in (*range(0, window.length, _LINE), *last):
                 _prefetch(address.bounds.at(offset + at))
 
 
