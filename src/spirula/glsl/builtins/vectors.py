@@ -6,7 +6,7 @@ from spirula.glsl.builtins.matrices import POINTER_ALIGNMENT, check_memory, with
 from spirula.glsl.builtins.signatures import Builtin
 from spirula.glsl.check.conversions import is_constant
 from spirula.glsl.report import Problem
-from spirula.glsl.types import ARRAY, VOID
+from spirula.glsl.types import ARRAY, FLOAT, FLOAT16, INT, UINT, VOID
 from spirula.spirv import op
 from spirula.spirv.enums import Capability, CooperativeMatrixOperands
 
@@ -32,6 +32,8 @@ def _function(opcode: int, parameters: str, order: tuple[int, ...] = ()) -> Buil
             elif index in constants and not is_constant(argument):
                 raise Problem(argument.at, f"argument {index + 1} of '{call.name}' must be a constant expression")
         first, second = call.arguments[:2]
+        if opcode in _MULTIPLIES and first.type.scalar not in (FLOAT16, FLOAT, INT, UINT):
+            raise ctx.mismatch(first, "a result of 'float16_t', 'float', 'int' or 'uint'")
         if opcode == op.CooperativeVectorOuterProductAccumulateNV and first.type.scalar is not second.type.scalar:
             raise Problem(call.at, "the two vectors of an outer product have one component type")
 

@@ -108,10 +108,11 @@ def block(ctx: Context, name: Token, qualifier: Qualifier, fields: list[Field]) 
         allow_only(ctx, member.qualifier, allowed, "a member of this block")
         check_storable(ctx, member.at, member.type, "a block")
         member.qualifier.memory |= qualifier.memory if storage != "uniform" else 0
-        if isinstance(member.type, Unsized) and member is fields[-1] and storage != "shared":
-            member.type.runtime = storage == "buffer" or ctx.has("GL_EXT_uniform_buffer_unsized_array")
-        elif isinstance(member.type, Unsized):
-            ctx.require_desktop(member.at, "arrays without a size before the last member of a block")
+        if isinstance(member.type, Unsized):
+            open_ended = storage == "buffer" or (plain_uniform and ctx.has("GL_EXT_uniform_buffer_unsized_array"))
+            member.type.runtime = open_ended and member is fields[-1]
+            if not member.type.runtime:
+                ctx.require_desktop(member.at, "arrays without a size, other than at the end of a buffer")
     struct = _aggregate(ctx, name, name.text, fields, qualifier)
     _check_offsets(ctx, struct)
     return struct

@@ -19,6 +19,7 @@ from spirula.glsl.types import (
     HAS_SPECIALIZED_SIZE,
     HAS_UNSIZED,
     INVALID,
+    LONG_VECTOR,
     MATRIX,
     REFERENCE,
     SCALAR,
@@ -127,7 +128,7 @@ def _components(type: Type) -> int:
 def _from_components(ctx: Context, at: Token, type: Type, arguments: list[Expr]) -> Expr:
     name, source = ctx.spell(type), arguments[0].type
     for argument in arguments:
-        if argument.type.kind > COOP_VECTOR:
+        if argument.type.kind > (COOP_VECTOR if type.kind > MATRIX else LONG_VECTOR):
             raise Problem(argument.at, f"cannot construct '{name}' from '{ctx.spell(argument.type)}'")
     alone = len(arguments) == 1
     if type.contains & ctx.storage_only and alone and source.scalar.bits >= 32:

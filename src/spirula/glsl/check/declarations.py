@@ -166,7 +166,7 @@ def _check_opaque(ctx: Context, variable: Variable, inner: Type) -> None:
     if inner.usage != "image":
         return
     if "format" not in qualifier.layout:
-        if ctx.program.es or not qualifier.memory & WRITEONLY:
+        if not qualifier.memory & WRITEONLY:
             ctx.require(at, "reading an image that has no format qualifier", "GL_EXT_shader_image_load_formatted")
         return
     written = qualifier.places["format"]
@@ -266,7 +266,7 @@ def function(ctx: Context, at: Token, qualifier: Qualifier, result: Type, parame
     """Declare a function, or find its earlier declaration."""
     declared = Function(at, result, qualifier, parameters)
     declared.precision = precision_of(ctx, at, qualifier, result)
-    allow_only(ctx, qualifier, (*ANYWHERE, "const"), "a function")
+    allow_only(ctx, qualifier, ANYWHERE, "a function")
     if result.contains & (HAS_OPAQUE | HAS_UNSIZED):
         ctx.report.error(at, f"a function cannot return '{ctx.spell(result)}'")
     elif result.contains & ctx.storage_only:

@@ -15,6 +15,8 @@ def link(ctx: Context, end: Token) -> None:
     program = ctx.program
     if program.main.body is None and not ctx.report.errors:
         ctx.report.error(end, "the shader has no 'void main()'")
+    if program.version == 420 and not ctx.report.errors:
+        ctx.require(program.main.at, "a compute shader of version 420", "GL_ARB_compute_shader")
     called: dict[Function, bool] = {}
     _visit(ctx, program.main, called, needs_bodies=True)
     seen = called.copy()

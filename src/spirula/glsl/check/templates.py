@@ -81,10 +81,8 @@ def instantiate(ctx: Context, at: Token, arguments: Sequence[Expr | Type]) -> Ty
     if component not in allowed and (kind, component.kind) != (COOP_MATRIX, SPIRV_TYPE):
         raise Problem(at, f"'{name}' cannot have components of type '{ctx.spell(component)}'")
     sizes = _sizes(ctx, name, values, parameters)
-    if kind == TENSOR:
-        constant_integer(ctx, values[0], "the rank of a tensor")
-        if component.scalar in _TENSOR_EXTENSIONS:
-            ctx.require(at, f"a tensor of '{component.name}'", _TENSOR_EXTENSIONS[component.scalar])
+    if kind == TENSOR and component.scalar in _TENSOR_EXTENSIONS:
+        ctx.require(at, f"a tensor of '{component.name}'", _TENSOR_EXTENSIONS[component.scalar])
     elif kind != COOP_MATRIX and default_of(sizes[0]) > MAX_VECTOR_COMPONENTS:
         raise Problem(values[0].at, f"a vector has at most {MAX_VECTOR_COMPONENTS:,} components")
     elif kind == COOP_MATRIX and default_of(sizes[3]) > 2:

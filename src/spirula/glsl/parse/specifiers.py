@@ -20,6 +20,12 @@ if TYPE_CHECKING:
     from spirula.glsl.tokens import Token
     from spirula.glsl.types import Size
 
+_NEW_IN_ES_320 = {
+    "Buffer": ("GL_EXT_texture_buffer", "GL_OES_texture_buffer"),
+    "CubeArray": ("GL_EXT_texture_cube_map_array", "GL_OES_texture_cube_map_array"),
+    "2DMSArray": ("GL_OES_texture_storage_multisample_2d_array",),
+}
+
 
 def at_qualifier(p: Cursor) -> bool:
     text = p.tokens[p.position].text
@@ -111,8 +117,10 @@ def _rarer_type(p: Cursor, token: Token) -> Type | None:
         return SpirvType(intrinsics.intrinsic(p, p.take()))
     if image := image_named(text):
         ctx.require(p.take(), f"'{text}'", *["GL_EXT_shader_image_int64"] * (image.texel.bits == 64))
-        if image.shape.startswith(("1D", "2DRect")):
+        if image.shape.startswith(("1D", "2DRect")) or (image.multisampled and image.usage == "image"):
             ctx.require_desktop(token, f"'{text}'")
+        elif ctx.program.version == 310:
+            ctx.require(token, f"'{text}'", *_NEW_IN_ES_320.get(image.shape, ()))
     return image
 
 
