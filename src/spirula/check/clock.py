@@ -24,12 +24,19 @@ def start_group(f: Function, subgroups: int, words: Value) -> None:
     state[Header.TURN] += 1
     start = state[Header.TURN] << state[Header.TURN_SHIFT]
     state[Header.NOW] = state[Header.GROUP_START] = state[Header.EPOCH_START] = start
-    state[Header.MUTED] = state[Header.ACQUIRED] = 0
+    state[Header.MUTED] = state[Header.ACQUIRED] = state[Header.FENCED] = state[Header.SUBTLE] = 0
     f.clear(state.after(subgroup_word(0)).pointer, 8 * Subgroup.END * subgroups)
 
 
-def subgroup_barrier(f: Function, stamps: Stamps, words: Value, subgroup: Value) -> None:
-    state_of(words).subgroup(subgroup)[Subgroup.SINCE] = _tick(words, stamps)
+def subgroup_barrier(f: Function, stamps: Stamps, words: Value, subgroup: Value, active: Value, count: Value) -> None:
+    """It orders the `active` lanes, of the `count` that the subgroup has."""
+    state, now = state_of(words), _tick(words, stamps)
+    with f.when(active.apply("ctpop").resize(32).eq(count)):
+        state.subgroup(subgroup)[Subgroup.SINCE] = now
+        f.leave()
+    state[Header.SUBTLE] = 1
+    with f.set_bits(active) as lane:
+        state.follow(Header.LANES)[subgroup.resize(64) * active.bits + lane] = now
 
 
 def workgroup_barrier(f: Function, stamps: Stamps, arrives: bool, waits: bool, words: Value, subgroup: Value) -> None:
@@ -38,6 +45,8 @@ def workgroup_barrier(f: Function, stamps: Stamps, arrives: bool, waits: bool, w
         own[Subgroup.ARRIVED] = _WHOLE_BARRIER if waits else _tick(words, stamps)
     if waits:
         own[Subgroup.WAITS] = 1
+    else:
+        state_of(words)[Header.SUBTLE] = 1
 
 
 def end_round(f: Function, stamps: Stamps, subgroups: int, lanes: int, words: Value) -> None:
@@ -66,12 +75,26 @@ def end_round(f: Function, stamps: Stamps, subgroups: int, lanes: int, words: Va
         own[Subgroup.WAITS_AT] = own[Subgroup.OPERANDS] = own[Subgroup.WAITS] = 0
 
 
-def synchronize(f: Function, stamps: Stamps, writes: bool, reads: bool, words: Value, subgroup: Value) -> None:
-    """An atomic write after a fence publishes what came before; an atomic read takes in what has been published."""
+def fence(f: Function, stamps: Stamps, is_wide: bool, words: Value, subgroup: Value) -> None:
+    """`is_wide` says that it reaches other workgroups."""
     state = state_of(words)
-    own, now = state.subgroup(subgroup), _tick(words, stamps)
+    now = state.subgroup(subgroup)[Subgroup.FENCED] = _tick(words, stamps)
+    if is_wide:
+        state[Header.FENCED] = now
+
+
+def synchronize(f: Function, writes: bool, reads: bool, is_wide: bool, words: Value, subgroup: Value) -> None:
+    """An atomic write publishes what came before the last fence, and an atomic read takes in what has been published.
+
+    `is_wide` says that the atomic is in a buffer.
+    """
+    state = state_of(words)
+    own = state.subgroup(subgroup)
     if reads:
-        own[Subgroup.ACQUIRED] = state[Header.ACQUIRED] = now
+        own[Subgroup.ACQUIRED], state[Header.SUBTLE] = state[Header.NOW], 1
+        if is_wide:
+            state[Header.ACQUIRED] = 1
     if writes:
-        with f.when(own[Subgroup.FENCED].ne(0)):
-            own[Subgroup.RELEASED] = state.follow(Header.RELEASED)[state[Header.TURN]] = now
+        own[Subgroup.RELEASED] = own[Subgroup.FENCED]
+        if is_wide:
+            state.follow(Header.RELEASED)[state[Header.TURN]] = state[Header.FENCED]

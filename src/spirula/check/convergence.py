@@ -18,11 +18,14 @@ from spirula.cpu.translate.subgroups import first
 _HASH_FACTOR = 0x9E3779B97F4A7C15
 
 
-def _tell_lanes(what: str, scope: str, present: int, expected: int, missing: int) -> tuple[str, Facts]:
-    message = (
-        f"only {present} of the {expected} invocations of a subgroup reach this {what}, which the whole {scope} must"
-    )
-    return f"{message}; invocation {missing} does not", {"active": present, "expected": expected, "missing": missing}
+def _tell_lanes(what: str, scope: str, size: int, present: int, expected: int, missing: int) -> tuple[str, Facts]:
+    reach = f"only {present} of the {expected} invocations of a subgroup reach this {what}"
+    why = f"invocation {missing} does not" if missing < size else f"the workgroup has only {size} invocations"
+    return f"{reach}, which the whole {scope} must; {why}", {
+        "active": present,
+        "expected": expected,
+        "missing": missing,
+    }
 
 
 def _tell_operand(what: str, own: int, others: int) -> tuple[str, Facts]:
@@ -38,10 +41,7 @@ class Convergence:
     def require(self, what: str, workgroup: bool, operands: Sequence[Node]) -> None:
         """All lanes must be here, with equal operands. Whether all subgroups are is seen when the round ends."""
         t = self._t
-        expected = (t.invocations - t.subgroup * t.lanes).apply("umin", t.lanes) if workgroup else t.u32(t.lanes)
-        t.graph.perform(
-            "observe", args=[expected], detail=partial(self._emit_presence, self._probe_lanes(what, workgroup))
-        )
+        self._require_lanes(what, workgroup)
         words = [node.as_integer() for node in operands if node.op != "const"]
         for word in words:
             agreed = first(t, word)
@@ -54,9 +54,16 @@ class Convergence:
             probe = self._probes.number(Probe("divergence", t.graph.site, what, None))
             t.graph.perform("custom", args=[digest], detail=partial(_emit_waiting, probe))
 
-    def _probe_lanes(self, what: str, workgroup: bool) -> int:
-        tell = partial(_tell_lanes, what, "workgroup" if workgroup else "subgroup")
-        return self._probes.number(Probe("divergence", self._t.graph.site, "", tell, 3), "lanes")
+    def _lane_count(self) -> Node:
+        t = self._t
+        return (t.invocations - t.subgroup * t.lanes).apply("umin", t.lanes)
+
+    def _require_lanes(self, what: str, workgroup: bool) -> None:
+        """A matrix of subgroup scope needs a full subgroup, even where the workgroup ends before that."""
+        t, tell = self._t, partial(_tell_lanes, what, "workgroup" if workgroup else "subgroup", self._t.invocations)
+        probe = self._probes.number(Probe("divergence", t.graph.site, "", tell, 3), "lanes")
+        expected = self._lane_count() if workgroup else t.u32(t.lanes)
+        t.graph.perform("observe", args=[expected], detail=partial(self._emit_presence, probe))
 
     def _emit_presence(self, probe: int, e: Emitter, node: Node) -> None:
         bits, expected = e.active_bits(), e.lane(node.args[0], 0).resize(64)
@@ -72,6 +79,8 @@ class Convergence:
         t = self._t
         if workgroup and waits:
             self.require("barrier", True, [])
+        elif workgroup:
+            self._require_lanes("barrier", True)
 
         def emit(e: Emitter, node: Node) -> None:
             stamps = self._accesses.stamps
@@ -80,9 +89,10 @@ class Convergence:
                 if waits and t.subgroups == 1:  # it does not suspend
                     e.f.outlined(clock.end_round, (stamps, 1, t.lanes), e.context)
             elif waits:
-                e.f.outlined(clock.subgroup_barrier, (stamps,), e.context, e.subgroup)
+                lanes = (e.active_bits(), e.lane(node.args[0], 0))
+                e.f.outlined(clock.subgroup_barrier, (stamps,), e.context, e.subgroup, *lanes)
 
-        t.graph.perform("custom", detail=emit)
+        t.graph.perform("custom", args=[self._lane_count()], detail=emit)
 
 
 def _emit_waiting(probe: int, e: Emitter, node: Node) -> None:

@@ -8,15 +8,16 @@ from functools import partial
 from spirula.check import clock
 from spirula.check.accesses import Accesses
 from spirula.check.convergence import Convergence
+from spirula.check.naming import name_of
+from spirula.check.placement import Placement
 from spirula.check.probes import Probes
-from spirula.check.recording import state_of
-from spirula.check.state import Subgroup
 from spirula.check.undefined import check_defined
 from spirula.check.values import Values
+from spirula.cpu.analysis.prune import prune
 from spirula.cpu.emit.emitter import Emitter
 from spirula.cpu.emit.llvm import Function, Value
 from spirula.cpu.hooks import Hooks, Use
-from spirula.cpu.ir.memory import Memory
+from spirula.cpu.ir.memory import Memory, Space
 from spirula.cpu.ir.nodes import Node
 from spirula.cpu.translate.matrices import Lines
 from spirula.cpu.translate.state import Translator
@@ -28,6 +29,7 @@ from spirula.spirv.module import Instruction
 from spirula.spirv.types import Type
 
 _RELEASES = MemorySemantics.Release | MemorySemantics.AcquireRelease | MemorySemantics.SequentiallyConsistent
+_WIDE_SCOPES = (Scope.CrossDevice, Scope.Device, Scope.QueueFamily)
 _TENSOR_ALIGNMENT = 16
 
 
@@ -45,22 +47,25 @@ class Instrument(Hooks):
     def begin(self, t: Translator) -> None:
         self.t = t
         self.probes = Probes()
-        self.accesses = Accesses(t, self.probes, self._robust)
+        self.accesses = Accesses(t, self.probes)
+        self._placement = Placement(t, self.probes, self._robust)
+        self._values = Values(t, self.probes)
         self.initialized: set[Memory] = set()
         self._convergence = Convergence(t, self.probes, self.accesses)
         code = list(t.shader.instructions())
-        self.synchronizes = any(map(_is_atomic, code)) and any(map(self._is_fence, code))
+        self.synchronizes = any(map(_is_atomic, code)) and any(self._fence_scope(i) is not None for i in code)
 
-    def _is_fence(self, i: Instruction) -> bool:
+    def _fence_scope(self, i: Instruction) -> object:
+        """The memory scope of an instruction that releases, or None."""
         constants = self.t.shader.constants
-        if i.opcode == op.ControlBarrier:  # one that only concerns the workgroup does its ordering by itself
-            return (
-                constants.get(i.operands[1]) in (Scope.Device, Scope.QueueFamily) and constants.get(i.operands[2]) != 0
-            )
-        if _is_atomic(i):
-            semantics = constants.get(i.operands[2])
-            return not isinstance(semantics, int) or bool(semantics & _RELEASES)
-        return i.opcode == op.MemoryBarrier
+        if i.opcode == op.MemoryBarrier:
+            return constants.get(i.operands[0])
+        if i.opcode != op.ControlBarrier and not _is_atomic(i):
+            return None
+        scope, semantics = map(constants.get, i.operands[1:3])
+        if i.opcode == op.ControlBarrier and scope not in _WIDE_SCOPES:  # it does its own ordering
+            return None
+        return scope if isinstance(semantics, int) and semantics & _RELEASES else None
 
     def executed(self, t: Translator, instruction: Instruction) -> None:
         if "undefined" in self._extra:
@@ -68,33 +73,36 @@ class Instrument(Hooks):
         if instruction.opcode in (op.CooperativeMatrixLoadTensorNV, op.CooperativeMatrixStoreTensorNV):
             base = t.pointer(instruction.operands[0])
             what = "the tensor starts at byte {} of {name}"
-            self.accesses.check_alignment(base.memory.name, what, base.byte_offset(), _TENSOR_ALIGNMENT)
-        if self.synchronizes and self._is_fence(instruction):
-            t.graph.perform("custom", detail=_emit_fence)
+            self._placement.check_alignment(name_of(base.memory), what, base.byte_offset(), _TENSOR_ALIGNMENT)
+        if self.synchronizes and (scope := self._fence_scope(instruction)) is not None:
+            t.graph.perform("custom", detail=partial(self._emit_fence, scope in _WIDE_SCOPES))
         if self.synchronizes and _is_atomic(instruction):
-            t.graph.perform("custom", detail=partial(self._emit_atomic, instruction.opcode))
+            is_wide = t.pointer(instruction.operands[0]).memory.space is not Space.SHARED
+            key = (instruction.opcode != op.AtomicLoad, instruction.opcode != op.AtomicStore, is_wide)
+            t.graph.perform("custom", detail=lambda e, _: e.f.outlined(clock.synchronize, key, e.context, e.subgroup))
 
-    def _emit_atomic(self, opcode: int, e: Emitter, node: Node) -> None:
-        key = (self.accesses.stamps, opcode != op.AtomicLoad, opcode != op.AtomicStore)
-        e.f.outlined(clock.synchronize, key, e.context, e.subgroup)
+    def _emit_fence(self, is_wide: bool, e: Emitter, node: Node) -> None:
+        e.f.outlined(clock.fence, (self.accesses.stamps, is_wide), e.context, e.subgroup)
 
     def declared(self, t: Translator, memory: Memory, initialized: bool) -> None:
         if initialized:
             self.initialized.add(memory)
+        self._values.declared(memory)
 
     def indexed(self, t: Translator, name: str, index: Node, count: Node | int, indexed: Type) -> None:
         verb = "write" if t.graph.site and t.graph.site[-1].opcode in (op.Store, op.ImageWrite) else "read"
-        self.accesses.check_index(name, verb, index, count, indexed)
+        self._placement.check_index(name, verb, index, count, indexed)
 
     def aligned(self, t: Translator, name: str, what: str, value: Node, alignment: int) -> None:
-        self.accesses.check_alignment(name, what, value, alignment)
+        self._placement.check_alignment(name, what, value, alignment)
 
     def accessed(self, t: Translator, pointer: Pointer, use: Use, where: Node | None = None) -> None:
-        self.accesses.accessed(pointer, use, where)
+        self.accesses.touch(pointer, use, self._placement.check_access(pointer, use, where))
 
     def accessed_lines(self, t: Translator, lines: Lines, use: Use) -> None:
         self.collective(t, lines.matrix.scope == Scope.Workgroup, [*leaves(lines.pointer), lines.stride])
-        self.accesses.accessed_lines(lines, use)
+        self._placement.check_lines(lines, use)
+        self.accesses.touch_lines(lines, use)
 
     def collective(self, t: Translator, workgroup: bool, operands: Sequence[Node]) -> None:
         self._convergence.require("matrix operation", workgroup, operands)
@@ -104,14 +112,12 @@ class Instrument(Hooks):
         self._convergence.barrier(workgroup, arrives, waits)
 
     def finish(self, t: Translator) -> None:
-        Values(t, self.probes, "non-finite" in self._extra)
+        prune(t.graph.body)
+        self.accesses.finish()
+        self._values.instrument("non-finite" in self._extra)
 
     def emit_group_start(self, f: Function, context: Value) -> None:
         f.outlined(clock.start_group, (self.t.subgroups,), context)
 
     def emit_round_end(self, f: Function, context: Value) -> None:
         f.outlined(clock.end_round, (self.accesses.stamps, self.t.subgroups, self.t.lanes), context)
-
-
-def _emit_fence(e: Emitter, node: Node) -> None:
-    state_of(e.context).subgroup(e.subgroup)[Subgroup.FENCED] = 1

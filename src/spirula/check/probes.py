@@ -30,14 +30,21 @@ class Probe:
 
 @dataclass(frozen=True, slots=True)
 class Accessor:
-    """An instruction that touches memory that invocations share. Its probes are `probe` and the two after it."""
+    """An instruction that touches memory that invocations share. Its probes are `probe` and the one after it.
+
+    `scope` is that of the matrix that it moves, if any.
+    """
 
     site: Site
     memory: Memory
     whole: Type
     use: Use
-    is_matrix: bool
+    scope: int | None
     probe: int
+
+    @property
+    def is_matrix(self) -> bool:
+        return self.scope is not None
 
 
 class Probes:
@@ -54,11 +61,11 @@ class Probes:
             self.all.append(probe)
         return self._numbers[key]
 
-    def accessor(self, site: Site, memory: Memory, whole: Type, use: Use, is_matrix: bool) -> int:
+    def accessor(self, site: Site, memory: Memory, whole: Type, use: Use, scope: int | None) -> int:
         key = (site, memory, use)
         if key not in self._numbers:
             self._numbers[key] = len(self.accessors)
-            self.accessors.append(Accessor(site, memory, whole, use, is_matrix, len(self.all)))
+            self.accessors.append(Accessor(site, memory, whole, use, scope, len(self.all)))
             self.all += [Probe(kind, site, memory.name, None) for kind in recording.ACCESS_KINDS]
         return self._numbers[key]
 

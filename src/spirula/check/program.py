@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence, Set
 from dataclasses import replace
-from math import prod
+from math import gcd, prod
 
 import numpy as np
 
@@ -37,7 +37,9 @@ class CheckedProgram:
             uninitialized = memory not in self._instrument.initialized
             return [Range(memory.start, memory.size or 0, traffic.granule, True, True, uninitialized)]
         arrays = addressed if memory.space is Space.PHYSICAL else resources.get(memory.slot, ())
-        return [Range(a.ctypes.data, a.nbytes, traffic.granule, traffic.is_read, traffic.is_written) for a in arrays]
+        skew = gcd(*(a.ctypes.data for a in arrays)) if memory.space is Space.PHYSICAL else 0  # addresses count from 0
+        granule = gcd(traffic.granule, skew)
+        return [Range(a.ctypes.data, a.nbytes, granule, traffic.is_read, traffic.is_written) for a in arrays]
 
     def dispatch(
         self,
@@ -48,7 +50,8 @@ class CheckedProgram:
         timeout: float | None,
     ) -> None:
         instrument, total = self._instrument, prod(groups)
-        run = Run(groups, self._reverse, 64 - (total + 1).bit_length())
+        spans = [(array.ctypes.data, array.nbytes) for array in addressed]
+        run = Run(groups, self._reverse, 64 - (total + 1).bit_length(), spans)
         if run.turn_shift < self._stamps.time_shift + _MIN_TIME_BITS:
             raise Error(f"{total:,} workgroups are too many to check")
         ranges = {memory: self._ranges(memory, resources, addressed) for memory in instrument.accesses.traffic}
@@ -58,7 +61,7 @@ class CheckedProgram:
         )
         buffers = Table(regions)
         shadowed = [
-            memory.space is not Space.DESCRIPTOR or any(a.overlaps(b) for a in ranges[memory] for b in regions)
+            memory.space is Space.SHARED or any(a.overlaps(b) for a in ranges[memory] for b in regions)
             for memory in ranges
         ]
         records = np.zeros((len(instrument.probes.all), Record.END), np.uint64)
@@ -70,6 +73,7 @@ class CheckedProgram:
             Header.BUFFERS: buffers.words,
             Header.RECORDS: records,
             Header.RELEASED: released,
+            Header.LANES: np.zeros(instrument.t.subgroups * instrument.t.lanes, np.uint64),
         }
         for field, table in tables.items():
             state[field] = table.ctypes.data

@@ -6,7 +6,7 @@ from spirula.check.state import Header, Record, Subgroup, subgroup_word
 from spirula.cpu import context
 from spirula.cpu.emit.llvm import Function, Value
 
-ACCESS_KINDS = ("data-race", "uninitialized", "out-of-bounds")  # an accessor's probes, in order
+ACCESS_KINDS = ("data-race", "uninitialized")  # an accessor's probes, in order
 
 
 class Words:

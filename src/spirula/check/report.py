@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 
+from spirula.check.naming import element_at
 from spirula.check.probes import Accessor, Facts, Probe, Probes
 from spirula.check.recording import ACCESS_KINDS
 from spirula.check.state import Record, Stamps
 from spirula.cpu.hooks import Use
+from spirula.cpu.ir.memory import Space
 from spirula.cpu.ir.nodes import Site
 from spirula.errors import Finding
-from spirula.spirv import layout, types
 from spirula.spirv.lines import Line, source_lines
 from spirula.spirv.module import Instruction
 from spirula.spirv.shader import Shader
@@ -27,26 +28,19 @@ class Run:
     groups: tuple[int, int, int]
     reverse: bool
     turn_shift: int
+    addressed: Sequence[tuple[int, int]]  # the start and size of each array
 
 
 def _coordinates(number: int, size: Sequence[int]) -> list[int]:
     return [number % size[0], number // size[0] % size[1], number // (size[0] * size[1])]
 
 
-def element_at(name: str, t: types.Type, offset: int) -> str:
-    """How source code would name what lies `offset` bytes into a variable."""
-    while isinstance(t, types.Struct | types.Array):
-        if isinstance(t, types.Array):
-            at, offset = divmod(offset, max(1, layout.stride_of(t)))
-            name += f"[{at}]"
-        else:
-            start, at = max(
-                (layout.offset_of(t, n), n) for n in range(len(t.members)) if layout.offset_of(t, n) <= offset or not n
-            )
-            member = t.members[at].name or str(at)
-            name, offset = member if name in ("", t.name) else f"{name}.{member}", offset - start
-        t = types.part_type(t, at)
-    return name
+def _whereabouts(address: int, run: Run) -> str:
+    """An address, as a place in the nearest array."""
+    if not run.addressed:
+        return "  no array was passed by address"
+    start, size = min(run.addressed, key=lambda span: max(span[0] - address, address - sum(span) + 1))
+    return f"  that is byte {address - start} of the array of {size} bytes at {start:#x}"
 
 
 class Reporter:
@@ -81,11 +75,11 @@ class Reporter:
         if finding.kind != "uninitialized":
             return False
         if number not in self._accessors:
-            missed = [self._probes.all[other] for other in fired]
-            return any(p.kind == "out-of-bounds" and p.subject == finding.details["variable"] for p in missed)
+            missed, name = [self._probes.all[other] for other in fired], finding.details["variable"]
+            return any(p.kind == "out-of-bounds" and p.subject.partition("[")[0] == name for p in missed)
         races = [record for other, record in fired.items() if self._probes.all[other].kind == "data-race"]
-        line = self._place(self._accessors[number].site)
-        return any(self._place(self._accessor_of(record[Record.VALUES + 1]).site) == line for record in races)
+        reader, others = self._accessors[number], (self._accessor_of(record[Record.VALUES + 1]) for record in races)
+        return any(o.memory is reader.memory and self._place(o.site) == self._place(reader.site) for o in others)
 
     def _accessor_of(self, stamp: int) -> Accessor:
         return self._probes.accessors[stamp >> self._stamps.access_shift & ((1 << self._stamps.access_bits) - 1)]
@@ -125,6 +119,8 @@ class Reporter:
             message, more = self._other_subgroup(probe, number, *values[:2])
         line = self._lines.get(probe.site[-1], Line("", 0)) if probe.site else Line("", 0)
         notes = [*self._shown(probe.site), f"  first in {who}", *further]
+        if isinstance(address := more.get("address"), int):
+            notes.append(_whereabouts(address, run))
         details = {**facts, **more, "calls": self._located(probe.site)["calls"]}
         return Finding(probe.kind, line.file, line.number, message, 0, notes, details)
 
@@ -132,20 +128,18 @@ class Reporter:
         what = probe.subject
         if waits_at == number + 1:
             return f"subgroup {subgroup} gives this {what} other operands than the first does", {"subgroup": subgroup}
-        instead = f"is at {self._place(self._probes.all[waits_at - 1].site)}" if waits_at else "has gone past, or ended"
+        instead = f"is at {self._place(self._probes.all[waits_at - 1].site)}" if waits_at else "has ended without it"
         return f"not the whole workgroup reaches this {what}: subgroup {subgroup} {instead}", {"subgroup": subgroup}
 
     def _access(
         self, kind: str, accessor: Accessor, values: Sequence[int], record: Sequence[int], run: Run
     ) -> tuple[str, Facts, list[str]]:
         offset, memory, verb = values[0], accessor.memory, _verb(accessor)
-        if kind == "out-of-bounds":
-            message = (
-                f"{verb} of {values[1]} bytes at address {offset:#x}, which is in no array that was passed by address"
-            )
-            return message, {"address": offset}, []
-        name = element_at(memory.name, accessor.whole, offset) if memory.name else f"address {offset:#x}"
-        facts: Facts = {"variable": memory.name, "element": name, "offset": offset}
+        if memory.space is Space.PHYSICAL:
+            name, facts = f"address {offset:#x}", Facts(address=offset)
+        else:
+            name = element_at(memory, accessor.whole, offset)
+            facts = {"variable": name.partition("[")[0], "element": name, "offset": offset}
         if kind == "uninitialized":
             return f"{verb} of {name}, which the workgroup has not written", facts, []
         stamp, stamps = values[1], self._stamps
@@ -153,7 +147,9 @@ class Reporter:
         who, other_facts = self._who(turn, invocation, run)
         if other.is_matrix:
             who = f"any invocation alongside {who}"
-        elif stamp & (stamps.many_lanes | stamps.many_subgroups):
+        elif (turn, invocation) == (record[Record.TURN], record[Record.INVOCATION]) and not accessor.is_matrix:
+            who = "other invocations of that workgroup"  # of several, only the first is on record
+        elif stamp & stamps.company:
             who += ", and others"
         cause = "nothing orders workgroups" if turn != record[Record.TURN] else "no barrier lies between them"
         message = f"{verb} of {name} races with the {_verb(other)} at {self._place(other.site)}: {cause}"

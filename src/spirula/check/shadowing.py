@@ -2,162 +2,204 @@
 
 Workgroups run one after another, and each granule of memory keeps two stamps: of its last write, and of its reads. An
 access races with a stamp that is not ordered before it. Reads that are not ordered among themselves share one stamp,
-which stays that of the earliest and gains a flag for the company that it had; atomic writes do the same.
+which stays that of the earliest and gains a flag for the company that it had; atomic writes do the same. A third stamp,
+the witness, remembers one of that company for the report.
+
+Consecutive granules are first tried as vectors. That attempt gives up at anything unusual, and the access is then
+done again one granule at a time, which is harmless since a stamp is ordered after itself.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from spirula.check.recording import ACCESS_KINDS, Words, record, state_of
-from spirula.check.state import Header, Region, Stamps, Subgroup
-from spirula.cpu.emit.bounds import Bounds
+from spirula.check.ordering import ATOMIC, MATRIX, Order, Rules, holds_subtly, is_excused
+from spirula.check.recording import ACCESS_KINDS, record, state_of
+from spirula.check.state import Header, Region
 from spirula.cpu.emit.llvm import Function, Value
 from spirula.cpu.hooks import Use
 
-ATOMIC, MATRIX = 1, 2  # the bits of an accessor's byte in `Shadowing.traits`
+_CHUNK = 8  # granules in a vector
+_ONE_LANE = 63  # as the logarithm of the bytes for each lane
 
 
 @dataclass(frozen=True, slots=True)
 class Shadowing:
     """What the code is specialised for. `table` is the header's word for shared memory's regions, or for buffers'."""
 
-    stamps: Stamps
-    lanes: int
-    traits: bytes
+    rules: Rules
     table: Header
     use: Use
 
     @property
-    def subgroup_mask(self) -> int:
-        return self.stamps.invocation_mask & -self.lanes
+    def is_atomic(self) -> bool:
+        return self.use not in (Use.READ, Use.WRITE)
 
 
 def touch_lanes(f: Function, how: Shadowing, *parameters: Value) -> None:
-    """`length` bytes at the offset of each active lane. `who` is the low part of the stamp, for lane 0."""
-    words, probe, who, origin, base, limit, length, offsets, active = parameters
-    toucher = _Toucher(how, state_of(words), probe, who, origin, Bounds(base, limit))
+    """`length` bytes at the offset of each active lane."""
+    *common, length, offsets, active = parameters
+    if not how.is_atomic:
+        lanes, first = how.rules.lanes, offsets.load("i64")
+        in_order = (offsets.load("i64", lanes) - first).eq(f.constants("i64", range(lanes)) * length).all()
+        with f.when(in_order & active.eq(-1) & length.apply("ctpop").eq(1)):
+            done = f.outlined(_touch_span, (how,), *common, first, length * lanes, length.apply("cttz"))
+            with f.when(done):
+                f.leave()
+    toucher = _Toucher(how, *common)
     with f.set_bits(active) as lane:
+        toucher.count_again()
         toucher.touch(offsets.at(lane * 8).load("i64"), length, lane)
 
 
 def touch_lines(f: Function, how: Shadowing, *parameters: Value) -> None:
     """The rows or columns of a matrix."""
-    words, probe, who, origin, base, limit, length, offset, stride, count = parameters
-    toucher = _Toucher(how, state_of(words), probe, who, origin, Bounds(base, limit))
+    *common, length, offset, stride, count = parameters
+    toucher = _Toucher(how, *common)
     with f.count(stride.eq(0).select(count.like(1), count)) as line:
-        toucher.touch(offset + line * stride, length, line.like(0))
+        start = offset + line * stride
+        with f.when(~f.outlined(_touch_span, (how,), *common, start, length, line.like(_ONE_LANE))):
+            toucher.touch(start, length, line.like(0))
+
+
+def _touch_span(f: Function, how: Shadowing, *parameters: Value) -> Value:
+    """Consecutive bytes, of which each lane has `1 << lane_shift`. Returns whether all went well."""
+    *common, offset, length, lane_shift = parameters
+    _Toucher(how, *common).touch_span(offset, length, lane_shift)
+    return f.constant("i1", 0)
 
 
 class _Toucher:
-    def __init__(self, how: Shadowing, state: Words, probe: Value, who: Value, origin: Value, bounds: Bounds) -> None:
-        self._how, self._state, self._probe, self._origin, self._bounds = how, state, probe, origin, bounds
-        self._f = f = probe.f
-        self._first = state[Header.NOW] | who
-        self._group_start, self._epoch_start = state[Header.GROUP_START], state[Header.EPOCH_START]
-        self._since = state.subgroup((who & how.subgroup_mask) // how.lanes)[Subgroup.SINCE]
-        self._region = [f.cell(f.constant("i64", 0)) for _ in range(Region.END)]
+    """`who` is the low part of the stamp, for lane 0. The memory starts at `origin`, and has `size` bytes."""
 
-    def _report(self, kind: str, me: Value, *values: Value) -> None:
-        invocation = me & self._how.stamps.invocation_mask
-        record(self._state, self._probe + ACCESS_KINDS.index(kind), invocation, 1, *values)
+    def __init__(self, how: Shadowing, words: Value, probe: Value, who: Value, origin: Value, size: Value) -> None:
+        self._how, self._rules, self._stamps, self._f = how, how.rules, how.rules.stamps, who.f
+        self._probe, self._origin, self._size = probe, origin, size
+        self._state = state = state_of(words)
+        self._order, self._now = Order(how.rules, state, who), state[Header.NOW]
+        self._first, self._has_subtle_order = self._now | who, state[Header.SUBTLE].ne(0)
+        self._region = [who.f.cell(who.like(0)) for _ in range(Region.END)]
+        self._uncounted = {kind: who.f.cell(who.like(1)) for kind in ACCESS_KINDS}
 
-    def _find_region(self, address: Value) -> Value:
-        """Whether a region holds the address. The last one found is tried first."""
-        f, region = self._f, self._region
+    def count_again(self) -> None:
+        """An access counts as one finding, however many of its granules are at fault."""
+        for cell in self._uncounted.values():
+            cell.set(1)
+
+    def touch(self, offset: Value, length: Value, lane: Value) -> None:
+        with self._f.when(self._find_region(offset, length), likely=True):
+            distance, shift = self._origin + offset - self._field(Region.START), self._field(Region.SHIFT)
+            first, last = distance >> shift, ((distance + length).apply("umin", self._field(Region.SIZE)) - 1) >> shift
+            with self._f.count(last - first + 1) as step:
+                self._stamp(first + step, self._first + lane)
+
+    def touch_span(self, offset: Value, length: Value, lane_shift: Value) -> None:
+        f = self._f
+        with f.when(self._find_region(offset, length), likely=True):
+            distance, shift = self._origin + offset - self._field(Region.START), self._field(Region.SHIFT)
+            whole_chunks = ((distance & ((length.like(1) << shift) - 1)) | (length >> shift) % _CHUNK).eq(0)
+            with f.when(whole_chunks & (distance + length <= self._field(Region.SIZE)), likely=True):
+                with f.count(length >> shift, _CHUNK) as step:
+                    lanes = (f.constants("i64", range(_CHUNK)) + step) << shift >> lane_shift
+                    self._stamp((distance >> shift) + step, self._first + lanes)
+                f.leave(f.constant("i1", 1))
+
+    def _field(self, field: Region) -> Value:
+        return self._region[field].get()
+
+    def _find_region(self, offset: Value, length: Value) -> Value:
+        """Whether the bytes are in bounds, and start in a region. The last one found is tried first."""
+        f, address = self._f, self._origin + offset
 
         def holds() -> Value:
-            return address - region[Region.START].get() < region[Region.SIZE].get()
+            return address - self._field(Region.START) < self._field(Region.SIZE)
 
-        with f.when(~holds(), likely=False):
+        with f.when(~holds()):
             table = self._state.follow(self._how.table)
             with f.count(table[0]) as number:
                 entry = table.after(number * Region.END + 1)
                 with f.when(address - entry[Region.START] < entry[Region.SIZE]):
-                    for field, cell in enumerate(region):
+                    for field, cell in enumerate(self._region):
                         cell.set(entry[field])
-        return holds()
+        return holds() & (offset < self._size.apply("usub.sat", length - 1))
 
-    def touch(self, offset: Value, length: Value, lane: Value) -> None:
-        f, me, address = self._f, self._first + lane, self._origin + offset
-        inside = self._bounds.inside(offset, length)
-        if self._bounds.limit.kind == "ptr":  # every other kind of memory has a cheaper test of its own
-            with f.when(~inside, likely=False):
-                self._report("out-of-bounds", me, offset, length)
-        with f.when(inside, likely=True), f.when(self._find_region(address)):
-            start, _, shift, writes, reads, uninitialized = (cell.get() for cell in self._region)
-            first, last = (address - start) >> shift, (address - start + length - 1) >> shift
-            with f.count(last - first + 1) as step:
-                granule = first + step
-                slots = [(plane + granule * 8).cast("inttoptr", "ptr") for plane in (writes, reads)]
-                self._granule(me, offset + (step << shift), slots, reads.ne(0), uninitialized)
-
-    def _granule(self, me: Value, offset: Value, slots: list[Value], has_reads: Value, uninitialized: Value) -> None:
-        f, use, (write_slot, read_slot) = self._f, self._how.use, slots
-        write = self._earlier(write_slot)
+    def _stamp(self, granule: Value, me: Value) -> None:
+        """As many granules as `me` has lanes."""
+        use, f = self._how.use, self._f
+        last, last_read = (self._load(plane, granule, me.lanes) for plane in (Region.WRITES, Region.READS))
+        # The two may be one word, which then holds whichever stamp matters more.
+        write = (last & self._stamps.is_read).eq(0).select(last, 0)
+        read = (last_read & self._stamps.is_read).ne(0).select(last_read, 0)
         if self._how.table is Header.SHARED and use not in (Use.WRITE, Use.ATOMIC_WRITE):
-            with f.when(write.eq(0) & uninitialized.ne(0), likely=False), f.when(self._state[Header.MUTED].eq(0)):
-                self._report("uninitialized", me, offset)
-        ordered = self._check(write, me, offset, 1)
+            unwritten = write.eq(0) & self._field(Region.UNINITIALIZED).ne(0)
+            self._rarely(unwritten, lambda: self._read_unwritten(granule, me))
+        self._check(write, me, granule)
         if use in (Use.READ, Use.ATOMIC_READ):
-            read = self._earlier(read_slot)
-            read_slot.store(self._joined(read, me, self._is_ordered(read, me)))
+            joined = self._joined(read, me, granule)
+            # Until the next barrier, whatever races with this read races also with a write that shares its word.
+            keeps_write = last_read.eq(write) & (write >= self._now)
+            self._slot(Region.READS, granule).store(keeps_write.select(write, joined))
             return
-        with f.when(has_reads):
-            self._check(self._earlier(read_slot), me, offset, 0)
-        write_slot.store(me if use is Use.WRITE else self._joined(write, me, ordered))
+        with f.when(read.ne(0).any()):
+            self._check(read, me, granule)
+        self._slot(Region.WRITES, granule).store(me if use is Use.WRITE else self._joined(write, me, granule))
 
-    def _earlier(self, slot: Value) -> Value:
-        """A stamp, or zero for none. Shared memory is new for each workgroup."""
-        stamp = slot.load("i64")
-        return (stamp < self._group_start).select(stamp.like(0), stamp) if self._how.table is Header.SHARED else stamp
+    def _slot(self, plane: Region, granule: Value) -> Value:
+        return (self._field(plane) + granule * 8).cast("inttoptr", "ptr")
 
-    def _is_ordered(self, old: Value, me: Value) -> Value:
-        """By program order, or by a whole barrier."""
-        stamps, flags, difference = self._how.stamps, old | me, old ^ me
-        same_subgroup = (difference & self._how.subgroup_mask | flags & stamps.many_subgroups).eq(0)
-        same_lane = (difference & stamps.invocation_mask | flags & stamps.many_lanes).eq(0)
-        within_group = (old < self._epoch_start) | same_subgroup & ((old < self._since) | same_lane)
-        return old.eq(0) | (old >= self._group_start) & within_group
+    def _load(self, plane: Region, granule: Value, lanes: int) -> Value:
+        """Stamps, or zero for none. Shared memory is new for each workgroup."""
+        stamp = self._slot(plane, granule).load("i64", lanes)
+        return (stamp >= self._order.group_start).select(stamp, 0) if self._how.table is Header.SHARED else stamp
 
-    def _joined(self, old: Value, me: Value, ordered: Value) -> Value:
-        stamps = self._how.stamps
-        apart = ((old ^ me) & self._how.subgroup_mask).ne(0)
-        company = apart.select(me.like(stamps.many_subgroups), stamps.many_lanes) | me & stamps.many_subgroups
-        return ordered.select(me, old | company)
+    def _check(self, old: Value, me: Value, granule: Value) -> None:
+        apart = ~self._order.holds(old, me)
+        if self._how.is_atomic:
+            apart &= ~self._rules.has(old, ATOMIC)
+        self._rarely(apart, lambda: self._conflict(old, me, granule))
 
-    def _check(self, old: Value, me: Value, offset: Value, was_write: int) -> Value:
-        f, how = self._f, self._how
-        ordered = self._is_ordered(old, me)
-        both_atomic = (_traits(how, old) & ATOMIC).ne(0) & int(how.use not in (Use.READ, Use.WRITE))
-        with f.when(~(ordered | both_atomic), likely=False):
-            arguments = (self._state.pointer, old, me, me.like(was_write))
-            with f.when(~f.outlined(_is_excused, (how,), *arguments, cold=True)):
-                self._report("data-race", me, offset, old, me.like(was_write))
-        return ordered
+    def _joined(self, old: Value, me: Value, granule: Value) -> Value:
+        """The stamp that stands for both accesses."""
+        f, stamps = self._f, self._stamps
+        ordered = f.cell(self._order.holds(old, me))
+        self._rarely(~ordered.get() & self._has_subtle_order, lambda: ordered.set(self._holds_subtly(old, me)))
+        apart = ((old ^ me) & self._rules.subgroup_mask | me & stamps.many_subgroups).ne(0)
+        accompanied = old | apart.select(me.like(stamps.many_subgroups), stamps.many_lanes)
+        is_news = ~ordered.get() & accompanied.ne(old)
+        if self._how.use in (Use.READ, Use.ATOMIC_READ):
+            with f.when(is_news.any() & self._field(Region.WITNESSES).ne(0)):
+                slot = self._slot(Region.WITNESSES, granule)
+                slot.store(is_news.select(me, slot.load("i64", me.lanes)))
+        return ordered.get().select(me, accompanied)
 
+    def _rarely(self, condition: Value, action: Callable[[], None]) -> None:
+        """A vector of granules gives up instead."""
+        with self._f.when(condition.any(), likely=False):
+            if condition.lanes > 1:
+                self._f.leave(self._f.constant("i1", 0))
+            else:
+                action()
 
-def _accessor(how: Shadowing, stamp: Value) -> Value:
-    return stamp >> how.stamps.access_shift & ((1 << how.stamps.access_bits) - 1)
+    def _holds_subtly(self, old: Value, me: Value) -> Value:
+        holds: Value = self._f.outlined(holds_subtly, (self._rules,), self._state.pointer, old, me)
+        return holds
 
+    def _read_unwritten(self, granule: Value, me: Value) -> None:
+        with self._f.when(self._state[Header.MUTED].eq(0)):
+            self._report("uninitialized", granule, me)
 
-def _traits(how: Shadowing, stamp: Value) -> Value:
-    return stamp.f.unit.data(stamp.f, how.traits).at(_accessor(how, stamp)).load("i8", invariant=True)
+    def _conflict(self, old: Value, me: Value, granule: Value) -> None:
+        f, stamps = self._f, self._stamps
+        with f.when(~f.outlined(is_excused, (self._rules,), self._state.pointer, old, me)):
+            other = f.cell(old)
+            only_company_races = self._order.holds(old & ~stamps.company, me) & ~self._rules.has(old, MATRIX)
+            with f.when(only_company_races & (old & stamps.is_read).ne(0) & self._field(Region.WITNESSES).ne(0)):
+                other.set(self._slot(Region.WITNESSES, granule).load("i64"))
+            self._report("data-race", granule, me, other.get())
 
-
-def _is_excused(f: Function, how: Shadowing, pointer: Value, old: Value, me: Value, was_write: Value) -> Value:
-    """The rarer kinds of order: split barriers, atomics, and a matrix that is stored where it was loaded or stored."""
-    state = Words(pointer)
-    with f.when(state[Header.MUTED].ne(0)):
-        f.leave(f.constant("i1", 1))
-    with f.when(old < state[Header.GROUP_START]):
-        with f.when(state[Header.ACQUIRED].ne(0)):
-            f.leave(old < state.follow(Header.RELEASED)[old >> state[Header.TURN_SHIFT]])
-        f.leave(f.constant("i1", 0))
-    theirs, own = (state.subgroup((stamp & how.subgroup_mask) // how.lanes) for stamp in (old, me))
-    published = old < theirs[Subgroup.RELEASED].apply("umin", own[Subgroup.ACQUIRED])
-    whole_group = (me & how.stamps.many_subgroups).ne(0)
-    same_scope = whole_group | ((old ^ me) & how.subgroup_mask | old & how.stamps.many_subgroups).eq(0)
-    replaces = was_write.eq(0) | _accessor(how, old).eq(_accessor(how, me))
-    matrices = (_traits(how, old) & _traits(how, me) & MATRIX).ne(0) & same_scope & replaces
-    return (old < theirs[Subgroup.PASSED]) | published | matrices
+    def _report(self, kind: str, granule: Value, me: Value, *values: Value) -> None:
+        start = self._field(Region.START) + (granule << self._field(Region.SHIFT)) - self._origin
+        probe, uncounted = self._probe + ACCESS_KINDS.index(kind), self._uncounted[kind]
+        record(self._state, probe, me & self._stamps.invocation_mask, uncounted.get(), start, *values)
+        uncounted.set(0)

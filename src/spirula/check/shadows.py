@@ -16,6 +16,9 @@ from spirula.cpu.context import Array
 from spirula.errors import Error
 
 MAX_GRANULE = 16
+_MAX_GROWTH = 8  # bytes of shadow for each byte of a region, beyond the following
+_FREE_BYTES = 32 << 20
+_STAMP_BYTES = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,15 +58,19 @@ class Table:
 
     def __init__(self, regions: Iterable[Range]) -> None:
         self._planes: list[Array] = []
-        rows = [
-            (r.start, r.size, r.granule.bit_length() - 1, self._plane(r), r.is_read and self._plane(r), r.uninitialized)
-            for r in regions
-        ]
+        rows = [self._row(region) for region in regions]
         self.words = np.array([len(rows), *(word for row in rows for word in row)], np.uint64)
 
-    def _plane(self, region: Range) -> int:
+    def _row(self, region: Range) -> tuple[int, ...]:
+        """Fine granules leave no room for witnesses, and single bytes none for reads apart from writes."""
+        granules = -(-region.size // region.granule)
+        room = max(_MAX_GROWTH * region.size, _FREE_BYTES) // (_STAMP_BYTES * max(1, granules))
         try:
-            self._planes.append(np.zeros(region.size // region.granule + 1, np.uint64))
+            planes = [np.zeros(granules, np.uint64) for _ in range(min(room, 3 if region.is_read else 1))]
         except MemoryError:
             raise Error(f"there is not enough memory to check a buffer of {region.size:,} bytes") from None
-        return self._planes[-1].ctypes.data
+        self._planes += planes
+        writes, *others = (plane.ctypes.data for plane in planes)
+        reads, witnesses = (*others, *(writes, 0)[len(others) :])
+        shift = region.granule.bit_length() - 1
+        return region.start, region.size, shift, writes, reads, witnesses, region.uninitialized

@@ -4,7 +4,7 @@ The state is one array of 64-bit words: a header, a record for each subgroup, an
 whether it has a shadow. Each probe has a record in a second array.
 
 A stamp says who made an access, and when. From its high bits to its low ones it holds the workgroup's turn (from 1),
-a time that each barrier advances, the access's number, two flags, and the invocation's local index.
+a time that each barrier advances, the access's number, three flags, and the invocation's local index.
 """
 
 from __future__ import annotations
@@ -21,12 +21,15 @@ class Header(IntEnum):
     TURN_SHIFT = 4
     MUTED = 5  # the workgroup has diverged, so what follows would only be noise
     OUT_OF_TIME = 6
-    ACQUIRED = 7  # the workgroup has read an atomic
+    ACQUIRED = 7  # the workgroup has read an atomic in a buffer
     RELEASED = 8  # the address of a stamp for each turn: what came before it was published through an atomic
     BUFFERS = 9  # the address of a table of regions: a count, and a `Region` for each
     SHARED = 10
     RECORDS = 11
-    END = 12
+    FENCED = 12  # the workgroup's last fence that reaches other workgroups
+    SUBTLE = 13  # the workgroup has used one of the kinds of order that `ordering.holds_subtly` knows
+    LANES = 14  # the address of a stamp for each invocation: its last barrier with only part of its subgroup
+    END = 15
 
 
 class Subgroup(IntEnum):
@@ -36,9 +39,9 @@ class Subgroup(IntEnum):
     ARRIVED = 3  # its arrival at a barrier that is not complete yet
     PASSED = 4  # its arrival at the last complete one
     WAITS = 5  # whether it waits for a barrier, rather than for a matrix
-    FENCED = 6
-    RELEASED = 7
-    ACQUIRED = 8
+    FENCED = 6  # its last fence
+    RELEASED = 7  # its last fence that an atomic write has followed
+    ACQUIRED = 8  # its last atomic read
     END = 9
 
 
@@ -49,9 +52,10 @@ class Region(IntEnum):
     SIZE = 1
     SHIFT = 2  # of the granule's size
     WRITES = 3
-    READS = 4  # zero if nothing reads the region
-    UNINITIALIZED = 5  # whether it is wrong to read before the workgroup has written
-    END = 6
+    READS = 4  # the same address if nothing reads the region, or if there is no room
+    WITNESSES = 5  # zero in those cases
+    UNINITIALIZED = 6  # whether it is wrong to read before the workgroup has written
+    END = 7
 
 
 class Record(IntEnum):
@@ -83,8 +87,16 @@ class Stamps:
         return 2 << self.invocation_bits
 
     @property
+    def company(self) -> int:
+        return self.many_lanes | self.many_subgroups
+
+    @property
+    def is_read(self) -> int:
+        return 4 << self.invocation_bits
+
+    @property
     def access_shift(self) -> int:
-        return self.invocation_bits + 2
+        return self.invocation_bits + 3
 
     @property
     def time_shift(self) -> int:

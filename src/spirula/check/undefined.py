@@ -62,4 +62,8 @@ def check_defined(t: Translator, probes: Probes, i: Instruction) -> None:
     elif i.opcode in subgroups.SHUFFLES:
         lane = subgroups.source_lane(t, i)
         active = subgroups.has_lane(subgroups.ballot(t, t.graph.constant("i1", 1)), lane)
+        if i.opcode in (op.GroupNonUniformShuffleUp, op.GroupNonUniformShuffleDown):
+            # Scans and reductions shift past the ends on purpose, but never by a whole subgroup.
+            size = t.shader.subgroup_size
+            active |= (lane >= size) & (t.node(i.operands[2]).resize(32) < size)
         report(~active, "a value is read from lane {}, which is not active", lane, decode=partial(signed, bits=32))

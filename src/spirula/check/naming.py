@@ -1,0 +1,47 @@
+"""How a kernel's author would name a variable, or a part of one."""
+
+from __future__ import annotations
+
+from spirula.cpu.ir.memory import Memory, Space
+from spirula.cpu.translate.values import Pointer
+from spirula.spirv import layout, types
+
+
+def name_of(memory: Memory) -> str:
+    """In a module without names, a buffer is better known by its binding than by its id."""
+    if memory.space is Space.DESCRIPTOR and memory.name.startswith("%"):
+        group, binding = memory.slot
+        return f"<set {group}, binding {binding}>" if group else f"<binding {binding}>"
+    return memory.name
+
+
+def _member(name: str, whole: types.Struct, at: int) -> str:
+    """GLSL knows a block without an instance name by its members, and WGSL wraps an array in a block of one."""
+    member = whole.members[at].name
+    if not member:
+        return name if len(whole.members) == 1 else f"{name}.{at}"
+    is_wrapper = len(whole.members) == 1 and member == name
+    return member if is_wrapper or name in ("", whole.name) else f"{name}.{member}"
+
+
+def spelt(pointer: Pointer, steps: int) -> str:
+    """The name of what the first `steps` of a pointer lead to."""
+    name = name_of(pointer.memory)
+    for index, whole in pointer.steps[:steps]:
+        name = _member(name, whole, index.low) if isinstance(whole, types.Struct) else f"{name}[...]"
+    return name
+
+
+def element_at(memory: Memory, t: types.Type, offset: int) -> str:
+    """The name of what lies `offset` bytes into a variable of type `t`."""
+    name = name_of(memory)
+    while isinstance(t, types.Struct | types.Array):
+        if isinstance(t, types.Array):
+            at, offset = divmod(offset, max(1, layout.stride_of(t)))
+            name += f"[{at}]"
+        else:
+            starts = [(layout.offset_of(t, n), n) for n in range(len(t.members))]
+            start, at = max((pair for pair in starts if pair[0] <= offset), default=starts[0])
+            name, offset = _member(name, t, at), offset - start
+        t = types.part_type(t, at)
+    return name
