@@ -5,12 +5,12 @@ import re
 _TOKEN = re.compile(r"\s+|\.?\d[\w.]*|\w+|[-+*/<>=!&|^%]+|.", re.DOTALL)
 _TYPE = re.compile(r"void|bool|u?int|float|double|\w*(vec|mat)\d(x\d)?|\w+_t")
 _BY_KIND = {
-    "type": "bool int uint float double vec2 ivec3 uvec4 bvec2 mat2 mat3x2 float16_t uint8_t int64_t bfloat16_t float[2]",
+    "type": "bool int uint float double vec2 ivec3 uvec4 bvec2 mat2 mat3x2 float16_t uint8_t int64_t float[2]",
     "number": "0 1 -1 3 2u 0.5 1e99 4294967295u 65536 true 1l 1.0hf vec2(1)",
     "operator": "= += *= <<= + - * / % << >> & ^ < == != && || ^^ ++ ~ !",
-    "keyword": """const in out inout uniform buffer shared readonly writeonly coherent precise mediump struct layout if else
-        for while do switch case default break continue return""",
-    "other": '( ) [ ] [] [0] { } {} ; , . ? : # ## " \\ /* .x .yx .length() gl_WorkGroupSize gl_LocalInvocationID sampler2D',
+    "keyword": """const in out inout uniform buffer shared readonly writeonly coherent precise mediump struct layout
+        if else for while do switch case default break continue return""",
+    "other": '( ) [ ] [] [0] { } {} ; , . ? : # ## " \\ /* .x .yx .length() gl_WorkGroupSize sampler2D',
 }
 _WORDS = {kind: words.split() for kind, words in _BY_KIND.items()}
 

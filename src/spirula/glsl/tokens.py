@@ -64,6 +64,12 @@ def describe(token: Token) -> str:
     if token.kind == STRAY and token.text[0] == '"':
         return "a string that is never closed"
     if token.kind == STRAY and not (token.text.isascii() and token.text.isprintable()):
+        from unicodedata import name
+
         code = ord(token.text)
-        return f"byte 0x{code & 0xFF:02x}" if 0xDC80 <= code <= 0xDCFF else f"character U+{code:04X}"
+        return (
+            f"byte 0x{code & 0xFF:02x}"
+            if 0xDC80 <= code <= 0xDCFF
+            else f"character U+{code:04X} {name(token.text, '')}".strip()
+        )
     return f"'{token.text[:60]}'"

@@ -8,5 +8,6 @@ buffer B {
 
 void main() {
     f = float(b);
+    f += b;
     b = bfloat16_t(f);
 }

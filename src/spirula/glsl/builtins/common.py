@@ -273,13 +273,13 @@ def _add_mathematics() -> None:
         FUNCTIONS[name] = Builtin("W:bool(W, W)", instruction(*arithmetic.OPCODES[symbol].values()), over)
     for name in ("fma", "exp", "log", "tanh", "atan", "min", "max", "clamp", "step"):
         FUNCTIONS[name].takes_cooperative_vectors = True
-    for names, over in (
+    for names, integers in (
         (("uaddCarry", "usubBorrow", "umulExtended"), UNSIGNED),
         (("imulExtended",), SIGNED),
         (("bitfieldExtract", "bitfieldInsert", "bitfieldReverse"), INTEGERS),
     ):
         for name in names:
-            FUNCTIONS[name].over_long_vectors = over
+            FUNCTIONS[name].over_long_vectors = integers
     for first, name in ((1, "min3"), (4, "max3"), (7, "mid3")):
         FUNCTIONS[name] = Builtin("V(V, V, V)", _trinary(first), NUMBERS, ["GL_AMD_shader_trinary_minmax"])
     for name in ("dFdx", "dFdy", "fwidth"):

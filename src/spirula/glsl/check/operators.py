@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from spirula.glsl import fold
 from spirula.glsl.check.access import check_writable
-from spirula.glsl.check.conversions import convert, fit, implicitly, is_constant, same_shape, widens
+from spirula.glsl.check.conversions import convert, fit, implicitly, is_constant, same_shape, widens, with_components
 from spirula.glsl.layout import Packing, packing_of, round_up
 from spirula.glsl.report import Problem
 from spirula.glsl.tree import NONUNIFORM, Assign, Binary, Conditional, Const, Convert, Increment, Logical, Unary
@@ -236,6 +236,12 @@ def assign(ctx: Context, at: Token, target: Expr, value: Expr) -> Expr:
     if type.kind == REFERENCE and symbol in ("+", "-"):
         moved = _reference_arithmetic(ctx, at, symbol, target, value)
         return Assign(at, "", target, implicitly(ctx, moved, type, "to assign"))
+    if (
+        value.type.contains & HAS_NARROW_FLOAT
+        and value.type.kind <= LONG_VECTOR
+        and widens(ctx, value.type.scalar, type.scalar)
+    ):
+        value = with_components(ctx, value, type.scalar)  # only here does a narrow operand widen by itself
     known = ctx.operator_types.get((symbol, type, value.type)) or _operator_types(ctx, at, symbol, type, value.type)
     if known[0] is not type or known[2] is not type:
         raise Problem(at, f"'{at.text}' gives '{ctx.spell(known[2])}', which '{ctx.spell(type)}' cannot hold")
