@@ -82,6 +82,11 @@ def test_storing_small_types_needs_no_arithmetic_capability():
     }
 
 
+def test_a_small_type_that_is_only_named_has_its_capability():
+    spirula.validate(compiled("", "float16_t f() { for (;;) {} return 1.0hf; }", "types", keep_uncalled=True))
+    spirula.validate(compiled("float16_t(x);", "float x;", "types"))
+
+
 def test_a_temporary_matrix_brings_the_vulkan_memory_model():
     body = "coopMatStore(coopmat<float, 3, 16, 16, 2>(5.0), o, 0, 16, 0);"
     assert Capability.VulkanMemoryModel in capabilities(compiled(body, "buffer B { float o[]; };", "matrix"))

@@ -8,7 +8,7 @@ float, and an 8-bit float outside a block asks for `Int8`.
 from __future__ import annotations
 
 from spirula.glsl.emit.variables import STORAGE_CAPABILITIES
-from spirula.glsl.types import Reference, Scalar
+from spirula.glsl.types import FLOAT16, INTEGERS, Reference, Scalar
 from spirula.spirv import op
 from spirula.spirv.enums import Capability, StorageClass
 
@@ -46,6 +46,10 @@ def require_capabilities(e: Emitter) -> None:
         if _CAPABILITIES[bits, is_float] in e.capabilities:
             continue
         has_storage = any(pair[bits == 8] in e.capabilities for pair in STORAGE_CAPABILITIES.values())
+        plain = {e.type_ids.get(scalar) for scalar in (FLOAT16, *INTEGERS)}
+        if not has_storage and not scalars.isdisjoint(plain):  # even to be declared, these need one or the other
+            e.require(_CAPABILITIES[bits, is_float])
+            continue
         free = frozenset(_MOVES + _CONVERSIONS if has_storage else _MOVES)
         if _computes(e, scalars, None if (bits, is_float) == (8, True) else free):
             e.require(_CAPABILITIES[bits, is_float])
