@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from spirula.errors import Error
+
 Array = np.ndarray[Any, Any]
 Resources = Mapping[tuple[int, int], Sequence[Array]]
 
@@ -32,6 +34,7 @@ class Layout:
 
     descriptors: list[tuple[int, int, bool, int]] = field(default_factory=list)  # set, binding, arrayed, rank
     push_words: int = 0
+    atomics: list[tuple[int, int, int]] = field(default_factory=list)  # set, binding, and the size of the operand
 
     def word_of(self, descriptor: tuple[int, int, bool, int] | None) -> int:
         """Where a descriptor starts, or with None the push constants."""
@@ -50,6 +53,11 @@ class Layout:
         push: bytes,
         addressed: Sequence[Array],
     ) -> ctypes.Array[ctypes.c_uint64]:
+        for group, binding, size in self.atomics:
+            if any(array.ctypes.data % size for array in resources[group, binding] if array.size):
+                raise Error(
+                    f"binding {binding} of set {group} is used by atomics, so it must be aligned to {size} bytes"
+                )
         words = [0] * _FIRST_DESCRIPTOR
         words[TOTAL_GROUPS] = groups[0] * groups[1] * groups[2]
         words[GROUPS : GROUPS + 3] = groups

@@ -11,8 +11,11 @@ from queue import SimpleQueue
 from spirula.errors import Error, Timeout
 
 _MAX_WAIT = 0.1  # seconds; on Windows, a signal does not interrupt a wait
+_STACK_BYTES = 255 << 20  # address space for the spills of the largest kernel; Windows allows no more
+_starting = threading.Lock()
 _idle: list[SimpleQueue[tuple[Callable[[], object], threading.Lock]]] = []
 if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_starting.release)
     os.register_at_fork(after_in_child=_idle.clear)  # a child has none of the threads
 
 
@@ -39,7 +42,12 @@ def _start(task: Callable[[], object], done: threading.Lock) -> None:
         inbox = _idle.pop()
     except IndexError:
         inbox = SimpleQueue()
-        threading.Thread(target=_serve, args=(inbox,), name="spirula", daemon=True).start()
+        with _starting:
+            usual = threading.stack_size(_STACK_BYTES)
+            try:
+                threading.Thread(target=_serve, args=(inbox,), name="spirula", daemon=True).start()
+            finally:
+                threading.stack_size(usual)
     inbox.put((task, done))
 
 

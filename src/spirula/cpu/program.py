@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import astuple
 from functools import partial
 from typing import Any
 
@@ -37,8 +38,7 @@ def build(shader: Shader, options: Options, hooks: Hooks, host: Host) -> tuple[d
     t = run_deep(lambda: translate(shader, options, hooks))
     emitted = run_deep(lambda: emit(t, host))
     facts = {
-        "descriptors": emitted.layout.descriptors,
-        "push_words": emitted.layout.push_words,
+        "layout": astuple(emitted.layout),
         "workspace": emitted.workspace,
         "work": emitted.work,
     }
@@ -69,7 +69,7 @@ class Program:
 
     def __init__(self, shader: Shader, options: Options, hooks: Hooks | None = None) -> None:
         facts, code = build(shader, options, hooks, current_host()) if hooks else _cached_build(shader, options)
-        self._layout = context.Layout([tuple(entry) for entry in facts["descriptors"]], facts["push_words"])
+        self._layout = context.Layout(*facts["layout"])
         self._workspace_bytes: int = facts["workspace"]
         self._work: float = facts["work"]
         self._threads = options.threads or default_threads()

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import reduce
+from math import gcd
 from typing import Any
 
 from spirula.cpu.analysis.lanes import Lanes
 from spirula.cpu.analysis.neighbours import Group
 from spirula.cpu.emit import windows
 from spirula.cpu.emit.emitter import Emitter
-from spirula.cpu.emit.llvm import Value
+from spirula.cpu.emit.llvm import Value, type_name
 from spirula.cpu.emit.windows import Plan
 from spirula.cpu.ir.integers import non_negative
 
@@ -24,6 +25,7 @@ class Address:
         self._start = group.start
         self._terms = access.terms(node)
         self.span = group.span
+        self.alignment = gcd(group.start, *access.strides, *(member.detail.offset for member in group.members))
         self.bounds = e.bounds(access.memory, node if node.op == "matrix.put" else node.args[0])
         self.uniform = all(e.lanes[index].uniform for index, _ in self._terms)
         low = group.start + sum(index.low * stride for index, stride in self._terms)
@@ -44,6 +46,22 @@ class Address:
 
     def of_all(self) -> Value:
         return self._sum([self._e.value(index) for index, _ in self._terms]).spread(self._e.width)
+
+    def gathered(self, kind: str) -> Value:
+        """What lies at each active lane's offset, which must be in bounds."""
+        e = self._e
+        indices = [e.value(index) for index, _ in self._terms]
+        varying = [at for at, index in enumerate(indices) if index.lanes > 1]
+        if len(varying) == 1:  # in this form LLVM can keep the indices at 32 bits
+            index, stride = indices[varying[0]], self._terms[varying[0]][1]
+            indices[varying[0]] = index.like(0)
+            base = self.bounds.at(self._sum(indices))
+            pointers = e.f.value("ptr", e.width, f"getelementptr [{stride} x i8], {base}, {index}")
+        else:
+            pointers = self.bounds.at(self.of_all())
+        vector = type_name(kind, e.width)
+        arguments = f"{pointers.type} align 1 {pointers.name}, {e.active()}, {vector} zeroinitializer"
+        return e.f.value(kind, e.width, f"call {vector} @llvm.masked.gather({arguments})")
 
     def window_offsets(self, plan: Plan) -> list[Value]:
         firsts = {lane: self.of_lane(lane) for lane in dict.fromkeys(window.lane for window in plan.windows)}

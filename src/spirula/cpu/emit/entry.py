@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import inf
 
 from spirula.cpu import context
 from spirula.cpu.analysis.lanes import Lanes
@@ -16,18 +17,22 @@ from spirula.cpu.emit.finish import FRAME_ALIGNMENT, plain_text, resumable_text
 from spirula.cpu.emit.llvm import Function, Unit, Value
 from spirula.cpu.host import Host
 from spirula.cpu.ir.memory import Space
-from spirula.cpu.ir.nodes import Loop
+from spirula.cpu.ir.nodes import Loop, Node, walk
 from spirula.cpu.options import MAX_WORKSPACE_BYTES, within
 from spirula.cpu.translate.builtins import group_id
 from spirula.cpu.translate.state import Translator
 from spirula.spirv.layout import round_up
 
 ENTRY = "run"
+_MAX_CALLER_STACK = 2 << 20
 
 
 @dataclass(frozen=True, slots=True)
 class Emitted:
-    """`workspace` is the bytes that each thread needs, and `work` bounds the vector operations of one workgroup."""
+    """`workspace` is the bytes that each thread needs, and `work` bounds the vector operations of one workgroup.
+
+    It is infinite for a kernel that must not run on the caller's thread, whose stack may be small.
+    """
 
     text: str
     layout: context.Layout
@@ -47,17 +52,13 @@ class _Workspace:
 
 
 def emit(t: Translator, host: Host) -> Emitted:
-    body, memories = t.graph.body, t.memories.values()
+    body = t.graph.body
     prune(body)
-    add_prefetches(t.graph, {group_id(t)[0]: t.u32(-1 if t.options.reverse else 1)} if t.subgroups > 1 else {})
+    add_prefetches(t.graph, {group_id(t)[0]: t.u32(-1 if t.options.reverse else 1)})
     lanes = Lanes(body, t.lanes)
     loop_work: dict[Loop, float] = {}
     work = bound_loops(body, lanes, loop_work)
-    layout = context.Layout(
-        sorted({descriptor_key(memory) for memory in memories if memory.space is Space.DESCRIPTOR}),
-        max((round_up(memory.size or 0, 8) // 8 for memory in memories if memory.space is Space.PUSH), default=0),
-    )
-    unit = Unit(host)
+    unit, layout = Unit(host), _layout(t)
     f = unit.function("@subgroup", PARAMETERS)
     e = Emitter(f, t, lanes, layout)
     if t.invocations % t.lanes:
@@ -77,7 +78,21 @@ def emit(t: Translator, host: Host) -> Emitted:
     size = workspace.subgroups + each * (t.subgroups if e.resume_points else 1)
     within(size, MAX_WORKSPACE_BYTES, "bytes of shared, private and matrix memory")
     _run(unit.function(f"@{ENTRY}", ["ptr", "ptr"]), t, workspace, e.resume_points > 0)
+    if len(text) * t.lanes * 8 > _MAX_CALLER_STACK:  # were every value spilled
+        work = inf
     return Emitted(unit.text([ENTRY], lambda g: text if g is f else plain_text(g)), layout, size, work * t.subgroups)
+
+
+def _layout(t: Translator) -> context.Layout:
+    memories = t.memories.values()
+    atomics = [(s.detail.memory, s.bits // 8) for s in walk(t.graph.body) if isinstance(s, Node) and s.op == "atomic"]
+    return context.Layout(
+        sorted({descriptor_key(memory) for memory in memories if memory.space is Space.DESCRIPTOR}),
+        max((round_up(memory.size or 0, 8) // 8 for memory in memories if memory.space is Space.PUSH), default=0),
+        sorted(
+            {(memory.slot[0], memory.slot[1], size) for memory, size in atomics if memory.space is Space.DESCRIPTOR}
+        ),
+    )
 
 
 def _run(f: Function, t: Translator, workspace: _Workspace, suspends: bool) -> None:

@@ -13,7 +13,7 @@ from spirula.cpu.emit.addresses import Address
 from spirula.cpu.emit.bounds import Bounds
 from spirula.cpu.emit.emitter import Emitter, lowers
 from spirula.cpu.emit.llvm import Function, Value
-from spirula.cpu.emit.shuffles import Pick, joined, permuted
+from spirula.cpu.emit.shuffles import Pick, can_look_up, joined, looked_up, permuted
 from spirula.cpu.emit.windows import Plan, Window, contiguous
 from spirula.cpu.ir.nodes import Node
 
@@ -82,11 +82,33 @@ def _shuffled(e: Emitter, plan: Plan, pointers: list[Value], size: int, parts: l
 
 
 def _gathered(e: Emitter, address: Address, group: Group, parts: list[int]) -> list[Value]:
-    f = e.f
-    offsets, rows = f.scratch("offsets", 8 * e.width), f.scratch("rows", e.width * group.span)
-    offsets.store(address.of_all())
-    f.outlined(_gather, (group.span,), rows, *address.bounds, offsets, e.active_bits())
-    return _shuffled(e, contiguous(e.width, group.span), [rows], group.size, parts)
+    """Out of registers if the whole memory fits in a few, by the processor's gather if it pays, or else by a loop."""
+    f, bounds, size, offsets = e.f, address.bounds, group.size, address.of_all()
+    entries = (group.access.memory.size or 0) // size
+    if can_look_up(f, entries, size) and address.alignment % size == 0:
+        table = bounds.base.load(f"i{8 * size}", entries)
+        places = [(offsets + part) // size for part in parts]
+        values = [looked_up(table, place.resize(32)) for place in places]
+        return values if address.proven else [(at < entries).select(x, 0) for at, x in zip(places, values, strict=True)]
+
+    def one_by_one() -> list[Value]:
+        listed, rows = f.scratch("offsets", 8 * e.width), f.scratch("rows", e.width * group.span)
+        listed.store(offsets)
+        f.outlined(_gather, (group.span,), rows, *bounds, listed, e.active_bits())
+        return _shuffled(e, contiguous(e.width, group.span), [rows], size, parts)
+
+    word = max(size, 4)
+    if not f.unit.host.has("avx512f") or group.span > word or bounds.limit.kind == "ptr":
+        return one_by_one()
+
+    def by_words() -> list[Value]:
+        words = address.gathered(f"i{8 * word}")
+        return [(words >> 8 * part).resize(8 * size) for part in parts]
+
+    if address.proven and word == group.span:
+        return by_words()
+    inside = bounds.inside(offsets, word)
+    return f.either((inside | ~e.mask if e.mask else inside).all(), by_words, one_by_one, likely=True)
 
 
 def _gather(f: Function, span: int, rows: Value, base: Value, limit: Value, offsets: Value, active: Value) -> None:

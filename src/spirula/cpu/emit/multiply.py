@@ -9,7 +9,7 @@ from __future__ import annotations
 from math import gcd
 
 from spirula.cpu.emit.emitter import Emitter, lowers
-from spirula.cpu.emit.llvm import Function, Value
+from spirula.cpu.emit.llvm import Cell, Function, Value
 from spirula.cpu.emit.matrices import once
 from spirula.cpu.emit.scalars import SIGN_BITS, byte_products, converted, has_byte_products
 from spirula.cpu.emit.shuffles import permuted
@@ -46,82 +46,95 @@ def _largest_divisor(number: int, limit: int) -> int:
     return next(divisor for divisor in range(min(number, limit), 0, -1) if number % divisor == 0)
 
 
+class _Product:
+    """Reads the operands of `A * B + C` as the block loop wants them, and multiplies them.
+
+    Where the processor sums four byte products in one instruction, the operands are `packed` four values of k to a
+    lane. That instruction wants one signed and one unsigned operand; if they are alike, A is `flipped`.
+    """
+
+    def __init__(self, f: Function, tiles: tuple[Tile, ...], flags: int) -> None:
+        self._f = f
+        self._flags = flags
+        self._result, self._left, self._right, self._addend = result, left, right, _ = tiles
+        self._a_signed = bool(flags & Flags.MatrixASignedComponentsKHR)
+        self._b_signed = bool(flags & Flags.MatrixBSignedComponentsKHR)
+        self.working = _number(result.kind, flags & Flags.MatrixResultSignedComponentsKHR)
+        self.lanes = gcd(result.columns, f.unit.host.vector_bits // self.working.bits)
+        of_bytes = (left.kind, right.kind, result.kind) == ("i8", "i8", "i32") and left.columns % 4 == 0
+        self.packed = of_bytes and has_byte_products(f, self.lanes) and left.bytes <= _MAX_FLIPPED_BYTES
+        self.flipped = self.packed and self._a_signed == self._b_signed
+
+    def flip(self, a: Value) -> Value:
+        copy, run = self._f.scratch("flipped", self._left.bytes), gcd(self._left.bytes, 256)
+        with self._f.count(self._left.bytes, run) as at:
+            copy.at(at).store(a.at(at).load("i8", run) ^ 0x80)
+        return copy
+
+    def of_a(self, corner: Value, row: int, k: int) -> Value:
+        pointer = _place(corner, self._left, row, k)
+        value = pointer.load("i32") if self.packed else _as(pointer.load(self._left.kind), self._a_signed, self.working)
+        return value.spread(self.lanes)
+
+    def of_b(self, corner: Value, k: int, column: int) -> Value:
+        right, lanes = self._right, self.lanes
+        if not self.packed:
+            return _as(_place(corner, right, k, column).load(right.kind, lanes), self._b_signed, self.working)
+        together = 4 if right.columns == lanes else 1  # rows that one load covers
+        rows = [_place(corner, right, k + n, column).load("i8", together * lanes) for n in range(0, 4, together)]
+        picks = [divmod(n * lanes + at, together * lanes) for at in range(lanes) for n in range(4)]
+        return permuted(rows, [picks], 64)[0].regrouped("i32")
+
+    def of_c(self, corner: Value, row: int, column: int) -> Value:
+        value = _place(corner, self._addend, row, column).load(self._addend.kind, self.lanes)
+        return _as(value, self._flags & Flags.MatrixCSignedComponentsKHR, self.working)
+
+    def accumulate(self, total: Cell, a: Value, b: Value) -> None:
+        if self.packed:
+            total.set(byte_products(total.get(), a, b, self._b_signed))
+        elif isinstance(self.working, types.Float):
+            fma = self._f.unit.numerics.function("fma", self.working.format, self.lanes)
+            total.set(self._f.pure_call(fma, total.kind, self.lanes, a, b, total.get()))
+        else:
+            total.set(total.get() + a * b)
+
+
+def _place(corner: Value, tile: Tile, row: Value | int, column: Value | int) -> Value:
+    return corner.at(row * (tile.columns * tile.element_bytes)).at(column * tile.element_bytes)
+
+
 def _multiply(f: Function, tiles: tuple[Tile, ...], element: types.Scalar, flags: int, *slots: Value) -> None:
-    (result, left, right, addend), (d, a, b, c), host = tiles, slots, f.unit.host
-    a_signed, b_signed = flags & Flags.MatrixASignedComponentsKHR, flags & Flags.MatrixBSignedComponentsKHR
-    working = _number(result.kind, flags & Flags.MatrixResultSignedComponentsKHR)
+    (result, left, right, addend), (d, a, b, c), registers = tiles, slots, f.unit.host.vector_registers
+    product = _Product(f, tiles, flags)
+    working, lanes, step = product.working, product.lanes, 4 if product.packed else 1
     saturates = isinstance(working, types.Int) and flags & Flags.SaturatingAccumulationKHR
-    depth, width = left.columns, result.columns
+    clamped_sum = "sadd.sat" if flags & Flags.MatrixResultSignedComponentsKHR else "uadd.sat"
+    vectors = _largest_divisor(result.columns // lanes, registers // 8)
+    rows = _largest_divisor(result.rows, min(16, (registers - 2 - vectors) // vectors))
+    trip = step * _largest_divisor(left.columns // step, max(1, _PRODUCTS_PER_TRIP // (rows * vectors)))
+    columns, zero = range(0, lanes * vectors, lanes), f.constant(result.kind, 0).spread(lanes)
+    a = product.flip(a) if product.flipped else a
 
-    lanes = gcd(width, host.vector_bits // working.bits)
-    vectors = _largest_divisor(width // lanes, host.vector_registers // 8)
-    rows = _largest_divisor(result.rows, min(16, (host.vector_registers - 2 - vectors) // vectors))
-    packs = (left.kind, right.kind, result.kind) == ("i8", "i8", "i32") and depth % 4 == 0
-    packs = packs and has_byte_products(f, lanes) and left.bytes <= _MAX_FLIPPED_BYTES
-    flips = packs and bool(a_signed) == bool(b_signed)
-    step = 4 if packs else 1
-    unrolled = _largest_divisor(depth // step, max(1, _PRODUCTS_PER_TRIP // (rows * vectors)))
-    if flips:
-        flipped, run = f.scratch("flipped", left.bytes), gcd(left.bytes, 256)
-        with f.count(left.bytes, run) as at:
-            flipped.at(at).store(a.at(at).load("i8", run) ^ 0x80)
-        a = flipped
-
-    def place(slot: Value, tile: Tile, row: Value, column: Value) -> Value:
-        return slot.at((row * tile.columns + column) * tile.element_bytes)
-
-    def of_c(corner: Value, y: int, x: int) -> Value:
-        value = corner.at((y * width + x * lanes) * addend.element_bytes).load(addend.kind, lanes)
-        return _as(value, flags & Flags.MatrixCSignedComponentsKHR, working)
-
-    def of_b(corner: Value, k: int, x: int) -> Value:
-        if not packs:
-            value = corner.at((k * width + x * lanes) * right.element_bytes).load(right.kind, lanes)
-            return _as(value, b_signed, working)
-        four = [corner.at((k + n) * width + x * lanes).load("i8", lanes) for n in range(4)]
-        if width == lanes:
-            return (
-                corner.at(k * width)
-                .load("i8", 4 * lanes)
-                .shuffled([n * lanes + at for at in range(lanes) for n in range(4)])
-                .regrouped("i32")
-            )
-        return permuted(four, [[(n, at) for at in range(lanes) for n in range(4)]], 64)[0].regrouped("i32")
-
-    def of_a(corner: Value, y: int, k: int) -> Value:
-        pointer = corner.at((y * depth + k) * left.element_bytes)
-        return (pointer.load("i32") if packs else _as(pointer.load(left.kind), a_signed, working)).spread(lanes)
-
-    def plus_product(total: Value, x: Value, y: Value) -> Value:
-        if packs:
-            return byte_products(total, x, y, bool(b_signed))
-        if isinstance(working, types.Float):
-            return f.pure_call(f.unit.numerics.function("fma", working.format, lanes), total.kind, lanes, x, y, total)
-        return total + x * y
-
-    zero = f.constant(result.kind, 0).spread(lanes)
-    with f.count(width, lanes * vectors) as column, f.count(result.rows, rows) as row:
-        c_corner, d_corner = place(c, addend, row, column), place(d, result, row, column)
+    with f.count(result.columns, lanes * vectors) as column, f.count(result.rows, rows) as row:
+        c_corner, d_corner = _place(c, addend, row, column), _place(d, result, row, column)
         totals = {
-            (y, x): f.cell(zero if saturates else of_c(c_corner, y, x)) for y in range(rows) for x in range(vectors)
+            (y, x): f.cell(zero if saturates else product.of_c(c_corner, y, x)) for y in range(rows) for x in columns
         }
-        excess = [f.cell(zero) for _ in range(vectors * flips)]
-        with f.count(depth, unrolled * step) as first:
-            a_corner, b_corner = place(a, left, row, first), place(b, right, first, column)
-            for k in range(0, unrolled * step, step):
-                columns = [of_b(b_corner, k, x) for x in range(vectors)]
-                for cell, value in zip(excess, columns, strict=False):
-                    cell.set(plus_product(cell.get(), zero.like(SIGN_BITS), value))
+        excess = {x: f.cell(zero) for x in columns if product.flipped}
+        with f.count(left.columns, trip) as first:
+            a_corner, b_corner = _place(a, left, row, first), _place(b, right, first, column)
+            for k in range(0, trip, step):
+                of_b = {x: product.of_b(b_corner, k, x) for x in columns}
+                for x, cell in excess.items():
+                    product.accumulate(cell, zero.like(SIGN_BITS), of_b[x])
                 for y in range(rows):
-                    factor = of_a(a_corner, y, k)
-                    for x, value in enumerate(columns):
-                        totals[y, x].set(plus_product(totals[y, x].get(), factor, value))
+                    factor = product.of_a(a_corner, y, k)
+                    for x in columns:
+                        product.accumulate(totals[y, x], factor, of_b[x])
         for (y, x), cell in totals.items():
-            total = cell.get() - excess[x].get() if flips else cell.get()
+            total = cell.get() - excess[x].get() if excess else cell.get()
             if saturates:
-                total = total.apply(
-                    "sadd.sat" if working == types.Int(working.bits, True) else "uadd.sat", of_c(c_corner, y, x)
-                )
+                total = total.apply(clamped_sum, product.of_c(c_corner, y, x))
             if isinstance(element, types.Float) and element.bits < 32:
                 total = converted(converted(total, FLOAT32, element), element, FLOAT32)
-            d_corner.at((y * width + x * lanes) * result.element_bytes).store(total)
+            _place(d_corner, result, y, x).store(total)

@@ -1,10 +1,10 @@
-"""Any rearrangement of the lanes of several registers, as a network of two-input shuffles."""
+"""Any rearrangement of the lanes of several registers, as a network of two-input shuffles, or by a look-up."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from spirula.cpu.emit.llvm import Value
+from spirula.cpu.emit.llvm import Function, Value
 
 Pick = tuple[int, int]  # a source, and a lane of it
 
@@ -61,3 +61,22 @@ def permuted(sources: Sequence[Value], outputs: Sequence[Sequence[Pick | None]],
             padding = (1 << (len(content) - 1).bit_length()) - len(content)
             registers.append(_gathered(registers, [*content, *[None] * padding]))
     return [_gathered(registers, output) for output in wanted]
+
+
+def can_look_up(f: Function, entries: int, size: int) -> bool:
+    return f.unit.host.has("avx512f") and 0 < entries <= 128 and size <= 4
+
+
+def looked_up(table: Value, indices: Value) -> Value:
+    """The lanes of `table` at 32-bit indices that are known only at run time. Needs `can_look_up`."""
+    f, words = table.f, table.as_integer().resize(32)
+    padded = words.shuffled([*range(table.lanes), *[0] * (-table.lanes % 32)])
+    results = []
+    for wanted in split(indices.shuffled([lane % indices.lanes for lane in range(max(16, indices.lanes))]), 16):
+        result = None
+        for start in range(0, padded.lanes, 32):
+            low, high = padded.part(start, 16), padded.part(start + 16, 16)
+            found = f.pure_call("@llvm.x86.avx512.vpermi2var.d.512", "i32", 16, low, wanted, high)
+            result = (wanted >= start).select(found, result) if result else found
+        results += [result] if result else []
+    return joined(results).part(0, indices.lanes).resize(table.bits).cast("bitcast", table.kind)

@@ -6,6 +6,7 @@ from math import inf
 
 from spirula.cpu.emit.emitter import Emitter, lowers
 from spirula.cpu.emit.llvm import Function, Value
+from spirula.cpu.emit.shuffles import can_look_up, looked_up
 from spirula.cpu.ir.nodes import Node
 
 _IDENTITIES = {"mul": 1, "and": -1, "umin": -1, "fadd": -0.0, "fmul": 1.0, "fmin": inf, "fmax": -inf}
@@ -77,6 +78,8 @@ def _shuffle(e: Emitter, node: Node) -> Value:
         return x.lane(e.lane(node.args[1], 0))
     if shape.known:
         return x.shuffled(shape.pattern)
+    if can_look_up(e.f, x.lanes, x.bits // 8):
+        return looked_up(x, e.vector(node.args[1]))
     wide = x.resize(8) if x.kind == "i1" else x
     result: Value = e.f.outlined(_look_up, (), wide, e.vector(node.args[1]))
     return result.resize(1) if x.kind == "i1" else result

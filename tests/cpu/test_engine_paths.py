@@ -1,0 +1,85 @@
+"""Each way in which the engine may carry out a load must give what NumPy's indexing gives."""
+
+import numpy as np
+import pytest
+
+import spirula
+
+HEAD = """#version 450
+#extension GL_EXT_shader_explicit_arithmetic_types : require
+#extension GL_KHR_shader_subgroup_shuffle : require
+layout(local_size_x = 64) in;
+layout(push_constant) uniform P { uint n; };
+layout(binding = 0) readonly buffer X { T x[]; };
+layout(binding = 1) readonly buffer I { int indices[]; };
+layout(binding = 2) writeonly buffer Y { T y[]; };
+"""
+TYPES = {"uint8_t": np.uint8, "uint16_t": np.uint16, "uint": np.uint32, "uint64_t": np.uint64}
+
+
+def run(body, name, x, indices, size=32, n=0):
+    module = spirula.compile(source=HEAD + body, language="glsl", defines={"T": name})
+    y = np.zeros(64, x.dtype)
+    spirula.Kernel(module, subgroup_size=size).run(1, {0: x, 1: indices, 2: y}, {"n": n} if n else None)
+    return y
+
+
+def picked(table, indices):
+    inside = (indices >= 0) & (indices < len(table))
+    return np.where(inside, table[np.where(inside, indices, 0)], 0)
+
+
+@pytest.mark.parametrize("name", TYPES)
+@pytest.mark.parametrize(("entries", "size"), [(1, 4), (16, 32), (33, 8), (128, 64), (129, 32)])
+def test_shared_tables_of_any_size(name, entries, size):
+    rng = np.random.default_rng(entries)
+    x = rng.integers(1, 256, entries).astype(TYPES[name])
+    indices = rng.integers(-2, entries + 2, 64, dtype=np.int32)
+    body = f"""shared T table[{entries}];
+    void main() {{
+        const uint i = gl_LocalInvocationIndex;
+        for (uint at = i; at < {entries}; at += 64) table[at] = x[at];
+        barrier();
+        y[i] = table[indices[i]];
+    }}"""
+    np.testing.assert_array_equal(run(body, name, x, indices, size), picked(x, indices))
+
+
+@pytest.mark.parametrize("name", TYPES)
+@pytest.mark.parametrize(("low", "high"), [(0, 90), (0, 101), (-3, 104)])
+def test_gathers_up_to_and_past_the_ends(name, low, high):
+    x = np.arange(1, 102).astype(TYPES[name])
+    indices = np.random.default_rng(high).integers(low, high, 64, dtype=np.int32)
+    indices[:2] = low, high - 1
+    body = "void main() { const int at = indices[gl_LocalInvocationIndex]; y[gl_LocalInvocationIndex] = x[at] + x[at + 1]; }"
+    np.testing.assert_array_equal(run(body, name, x, indices), picked(x, indices) + picked(x, indices + 1))
+
+
+@pytest.mark.parametrize("n", [5, 16, 40, 1000])
+def test_indices_that_are_only_likely_to_be_consecutive(n):
+    x, i = np.arange(1, 2001, dtype=np.uint32), np.arange(64)
+    body = """void main() {
+        const uint i = gl_LocalInvocationIndex;
+        y[i] = x[min(i, n)] + 3 * x[i / n * 7 + i % n] + 5 * x[(4 * i - n) / 4];
+    }"""
+    expected = x[np.minimum(i, n)] + 3 * x[i // n * 7 + i % n] + 5 * picked(x, (4 * i - n) % 2**32 // 4)
+    np.testing.assert_array_equal(run(body, "uint", x, i.astype(np.int32), n=n), expected)
+
+
+@pytest.mark.parametrize("name", TYPES)
+@pytest.mark.parametrize("size", [4, 16, 64])
+def test_shuffles_by_run_time_lanes(name, size):
+    rng = np.random.default_rng(size)
+    x, lanes = rng.integers(1, 256, 64).astype(TYPES[name]), rng.integers(0, size, 64, dtype=np.int32)
+    body = """#extension GL_EXT_shader_subgroup_extended_types_int8 : require
+    #extension GL_EXT_shader_subgroup_extended_types_int16 : require
+    #extension GL_EXT_shader_subgroup_extended_types_int64 : require
+    void main() { const uint i = gl_LocalInvocationIndex; y[i] = subgroupShuffle(x[i], indices[i]); }"""
+    np.testing.assert_array_equal(run(body, name, x, lanes, size), x[np.arange(64) // size * size + lanes])
+
+
+def test_atomics_on_a_misaligned_array_are_refused():
+    source = "#version 450\nlayout(local_size_x = 1) in; layout(binding = 3) buffer B { uint n; };"
+    kernel = spirula.Kernel(spirula.compile(source=source + "void main() { atomicAdd(n, 1); }", language="glsl"))
+    with pytest.raises(spirula.Error, match=r"binding 3 .* aligned to 4 bytes"):
+        kernel.run(1, {3: np.zeros(16, np.uint8)[1:5]})
