@@ -8,7 +8,6 @@ A cold build starts with an empty cache and pays for filling it.
 """
 
 import argparse
-import compileall
 import os
 import shlex
 import shutil
@@ -114,7 +113,8 @@ def main() -> None:
         commands = [["-O", "--target-env=vulkan1.3", str(path)] for path in sorted(EXAMPLES.rglob("*.comp"))]
     if not commands or args.every < 1:
         parser.error("there is no command to time")
-    compileall.compile_dir(spirula.__path__[0], quiet=2)  # as pip does for all but an editable install
+    # pip writes bytecode for all but an editable install. It is done apart, as a child's peak memory starts at ours.
+    subprocess.run([sys.executable, "-m", "compileall", "-qq", spirula.__path__[0]], check=False)
     with tempfile.TemporaryDirectory() as folder:
         compare(commands[:: args.every], glslc, Path(folder))
         scale(glslc, Path(folder), args.functions)
