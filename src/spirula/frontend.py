@@ -1,18 +1,49 @@
-"""What both front ends need: room to recurse, and a guess at a misspelt name."""
+"""What both front ends need: a list of diagnostics, room to recurse, and a guess at a misspelt name."""
 
 from __future__ import annotations
 
 import sys
 from _thread import allocate_lock
 
+from spirula.errors import CompileError
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from typing import TypeVar
 
+    from spirula.errors import Diagnostic
+
     T = TypeVar("T")
 
+MAX_NESTING = 1000  # of brackets and blocks
 _EXTRA_FRAMES = 200_000
+
+
+class Diagnostics:
+    """The errors and warnings of one compile. Each front end adds its own way to carry on after an error."""
+
+    def __init__(self, limit: int) -> None:
+        self.errors: list[Diagnostic] = []
+        self.warnings: list[Diagnostic] = []
+        self._limit = limit
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.errors) >= self._limit
+
+    def keep(self, diagnostic: Diagnostic) -> None:
+        if diagnostic.severity != "warning":
+            self.errors.append(diagnostic)
+        elif len(self.warnings) < self._limit:
+            self.warnings.append(diagnostic)
+
+    def failure(self) -> CompileError:
+        return CompileError([*self.errors, *self.warnings])
+
+    def stop_on_errors(self) -> None:
+        if self.errors:
+            raise self.failure()
 
 
 class _Headroom:

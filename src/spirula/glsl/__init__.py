@@ -33,7 +33,7 @@ def preprocess(source: Source, options: Options) -> str:
     report = Report()
     preprocessor = Preprocessor(options, report)
     run_deep(lambda: preprocessor.run(source))
-    report.raise_errors()
+    report.stop_on_errors()
     return print_tokens(preprocessor, source.name)
 
 
@@ -45,8 +45,8 @@ def compile(source: Source, options: Options) -> Module:
         report.problem(problem)
     except RecursionError:
         report.error(None, f"{source.name} nests too deeply to compile")
-    report.raise_errors()
-    module.warnings = report.diagnostics
+    report.stop_on_errors()
+    module.warnings = report.warnings
     return module
 
 
@@ -60,5 +60,5 @@ def _compile(source: Source, options: Options, report: Report) -> Module:
     if options.dialect == "glslc":
         program.extensions |= _GLSLC_EXTENSIONS
     shader(Cursor(Context(program, options, report), preprocessor.tokens, preprocessor.notices, end))
-    report.raise_errors()
+    report.stop_on_errors()
     return emit_module(program, options, source)

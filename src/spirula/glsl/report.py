@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from spirula.errors import CompileError, Diagnostic
-from spirula.frontend import suggestion
+from spirula.errors import Diagnostic
+from spirula.frontend import Diagnostics, suggestion
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,46 +30,36 @@ class Problem(Exception):
         self.notes = notes
 
 
-class Report:
+class Report(Diagnostics):
     def __init__(self) -> None:
-        self.diagnostics: list[Diagnostic] = []
-        self.errors = 0
+        super().__init__(MAX_ERRORS)
         self._suggestions = 0
         self.includers: dict[Source, Token] = {}
 
     def error(self, at: Token | None, message: str, notes: Iterable[Note] = ()) -> None:
         self._add(at, message, "error", notes)
-        self.errors += 1
-        if self.errors == MAX_ERRORS:
+        if self.is_full:
             self.give_up(None, f"stopping after {MAX_ERRORS} errors")
 
     def problem(self, problem: Problem) -> None:
         self.error(problem.at, problem.message, problem.notes)
 
     def warning(self, at: Token | None, message: str) -> None:
-        if len(self.diagnostics) < MAX_ERRORS:
-            self._add(at, message, "warning", ())
+        self._add(at, message, "warning", ())
 
     def give_up(self, at: Token | None, message: str) -> NoReturn:
         """End the compile at once, as when a limit is passed."""
         self._add(at, message, "error", ())
-        raise CompileError(self._errors_first())
+        raise self.failure()
 
     def suggestion(self, name: str, candidates: Iterable[str]) -> str:
         """A guess compares the name with every other, so only the first few faults get one."""
         self._suggestions += 1
         return suggestion(name, candidates) if self._suggestions <= _MAX_SUGGESTIONS else ""
 
-    def raise_errors(self) -> None:
-        if self.errors:
-            raise CompileError(self._errors_first())
-
-    def _errors_first(self) -> list[Diagnostic]:
-        return sorted(self.diagnostics, key=lambda diagnostic: diagnostic.severity != "error")
-
     def _add(self, at: Token | None, message: str, severity: str, notes: Iterable[Note]) -> None:
         lines = [Diagnostic(place, text, "note") for place, text in (*notes, *self._trail(at))]
-        self.diagnostics.append(Diagnostic(at, message[:_MAX_MESSAGE_LENGTH], severity, lines))
+        self.keep(Diagnostic(at, message[:_MAX_MESSAGE_LENGTH], severity, lines))
 
     def _trail(self, at: Token | None) -> list[Note]:
         trail: list[Note] = []

@@ -19,8 +19,6 @@ if TYPE_CHECKING:
 
     Value = Any  # a bool, an int, a float, or a tuple of the values of a composite's parts
 
-MAX_NESTING = 1000
-
 ASSIGNMENTS = ("=", "+=", "-=", "*=", "/=", "%=", "<<=", ">>=", "&=", "^=", "|=")
 _LEVELS = (
     ",",

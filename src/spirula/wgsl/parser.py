@@ -8,6 +8,7 @@ end of the statement or declaration.
 from __future__ import annotations
 
 from spirula.errors import CompileError
+from spirula.frontend import MAX_NESTING
 from spirula.wgsl import syntax
 from spirula.wgsl.lexer import END, FLOAT, INTEGER, KEYWORDS, NAME, RESERVED, TEMPLATE_END, TEMPLATE_START, Token
 from spirula.wgsl.problems import Report, error, note
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 
     T = TypeVar("T")
 
-MAX_NESTING = 1000
 MAX_EXPRESSION_DEPTH = 20_000
 
 _UNARY = frozenset("-!~*&")

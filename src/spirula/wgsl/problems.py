@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from spirula.errors import CompileError, Diagnostic
+from spirula.frontend import Diagnostics
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,14 +29,11 @@ class TooManyErrors(Exception):
     """Passes through every stage's recovery."""
 
 
-class Report:
+class Report(Diagnostics):
     """`with report:` notes the error that ends the block, and carries on after it."""
 
-    __slots__ = ("errors", "failures", "warnings")
-
     def __init__(self) -> None:
-        self.errors: list[Diagnostic] = []
-        self.warnings: list[Diagnostic] = []
+        super().__init__(MAX_DIAGNOSTICS)
         self.failures = 0  # also counts what was abandoned in silence
 
     def __enter__(self) -> None:
@@ -49,16 +47,11 @@ class Report:
     def add(self, failure: CompileError) -> None:
         self.failures += 1
         self.errors += failure.diagnostics
-        if len(self.errors) >= MAX_DIAGNOSTICS:
+        if self.is_full:
             raise TooManyErrors
 
     def warn(self, at: Span, message: str, *notes: Diagnostic) -> None:
-        if len(self.warnings) < MAX_DIAGNOSTICS:
-            self.warnings.append(Diagnostic(at, message, "warning", notes))
+        self.keep(Diagnostic(at, message, "warning", notes))
 
     def failure(self) -> CompileError:
         return CompileError(sorted(self.errors, key=lambda diagnostic: (diagnostic.line, diagnostic.column)))
-
-    def stop_on_errors(self) -> None:
-        if self.errors:
-            raise self.failure()

@@ -130,6 +130,7 @@ def _pass(ctx: Context, candidate: Candidate, arguments: list[Expr]) -> tuple[li
         else:
             if direction != "place":
                 check_writable(argument)
+                ctx.assignments += 1
             if direction == "result" or argument.type is not type:
                 temporary = Var(argument.at, Variable(argument.at, "tempArg", type, "local"))
                 after.append(Assign(argument.at, "", argument, convert(ctx, temporary, argument.type)))

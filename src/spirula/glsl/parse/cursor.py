@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from spirula.frontend import MAX_NESTING
 from spirula.glsl.check.qualifiers import GATED_QUALIFIERS, QUALIFIERS
 from spirula.glsl.image_types import image_named
 from spirula.glsl.report import Problem
 from spirula.glsl.tokens import END, MAX_NAME_LENGTH, NAME, Token, describe
-from spirula.glsl.tree import MAX_NESTING
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -184,7 +184,7 @@ def _define(p: Cursor, name: Token, function: Function, parameters: list[Variabl
         ctx.program.functions.append(function)
     function.parameters, function.body = parameters, Block(name, [])
     ctx.function, p.returned = function, False
-    errors = ctx.report.errors
+    errors = len(ctx.report.errors)
     ctx.open_scope()
     try:
         for parameter in parameters:
@@ -194,5 +194,5 @@ def _define(p: Cursor, name: Token, function: Function, parameters: list[Variabl
     finally:
         ctx.close_scope()
         ctx.function = ctx.program.main
-    if function.result is not VOID and not p.returned and ctx.report.errors == errors:
+    if function.result is not VOID and not p.returned and len(ctx.report.errors) == errors:
         ctx.report.error(name, f"'{name.text}' never returns a value")

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from spirula.frontend import MAX_NESTING
 from spirula.glsl import fold
 from spirula.glsl.literals import number
 from spirula.glsl.report import Problem
 from spirula.glsl.tokens import NAME, NUMBER, Token, describe
-from spirula.glsl.tree import MAX_NESTING, PRECEDENCE
+from spirula.glsl.tree import PRECEDENCE
 from spirula.glsl.types import INT
 
 TYPE_CHECKING = False

@@ -79,7 +79,7 @@ class Preprocessor:
         for offset, message in outline.faults:
             self._report.error(Token(STRAY, "", outline.source, offset, offset + 1), message)
         if outline.faults:
-            self._report.raise_errors()
+            self._report.stop_on_errors()
         sections, macro_names = outline.sections, self._macros.keys()
         index = 0
         while index < len(sections):
