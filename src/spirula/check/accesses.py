@@ -112,7 +112,7 @@ class Accesses:
         if pointer.memory.space is Space.PHYSICAL:  # an address is taken to be aligned for its scalars
             strides = [layout.alignment_of(pointer.type)]
         traffic.granule = gcd(traffic.granule, pointer.offset, *distances, *strides)
-        traffic.is_read |= use in _READS
+        traffic.is_read |= use is not Use.WRITE
         traffic.is_written |= use not in _READS
 
     def _accessor(self, pointer: Pointer, use: Use) -> int:

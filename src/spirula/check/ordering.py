@@ -57,7 +57,8 @@ def holds_subtly(f: Function, rules: Rules, pointer: Value, old: Value, new: Val
     state = Words(pointer)
     with f.when(old < state[Header.GROUP_START]):
         with f.when(state[Header.ACQUIRED].ne(0)):
-            f.leave(old < state.follow(Header.RELEASED)[old >> state[Header.TURN_SHIFT]])
+            released = state.follow(Header.RELEASED)[old >> state[Header.TURN_SHIFT]]
+            f.leave((old < released) | released.ne(0) & rules.has(old, ATOMIC))  # the counter itself may be reset
         f.leave(f.constant("i1", 0))
     theirs, own = rules.subgroup(state, old), rules.subgroup(state, new)
     published = old < theirs[Subgroup.RELEASED].apply("umin", own[Subgroup.ACQUIRED])

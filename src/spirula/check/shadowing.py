@@ -143,6 +143,11 @@ class _Toucher:
             return
         with f.when(read.ne(0).any()):
             self._check(read, me, granule)
+        if self._how.is_atomic:
+            # A plain write must outlive the atomic that replaces it, to meet other atomics. It does so as a read.
+            is_latest = (write >> self._stamps.time_shift) > (read >> self._stamps.time_shift)
+            with f.when(is_latest & ~self._rules.has(write, ATOMIC), likely=False):
+                self._slot(Region.READS, granule).store(write | self._stamps.is_read)
         self._slot(Region.WRITES, granule).store(me if use is Use.WRITE else self._joined(write, me, granule))
 
     def _slot(self, plane: Region, granule: Value) -> Value:

@@ -1,0 +1,293 @@
+"""Data races, and what orders accesses."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from check_harness import build, findings, glsl, twins
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import spirula
+
+SHARED = "shared uint s[256], t[256], u[256];"
+
+
+def test_workgroup_barriers():
+    found = twins(
+        """
+        s[id] = t[id] = id;
+        if (!bug) barrier();
+        memoryBarrierShared();
+        uint x = s[id / 2];  // data-race: read of s[0] races with the write at
+        barrier();
+        x += t[id & ~1];
+        if (!bug) barrier();
+        t[id] = x;  // data-race: the other read is by invocation (1, 0, 0) of workgroup (0, 0, 0)
+        if (bug || id == 0) u[0] = 7;  // data-race: write of u[0] races with the write at
+        """,
+        SHARED,
+    )
+    assert found[0].details["other"]["line"] == found[0].line - 3
+    assert found[0].details["other"]["access"] == "write"
+    assert found[2].count == 63
+
+
+def test_the_other_side_is_the_read_that_races():
+    (race,) = twins(
+        """
+        s[id] = id;
+        barrier();
+        uint own = s[id];
+        uint first = s[0];
+        if (!bug) barrier();
+        if (id == 0) s[0] = own + first;  // data-race: the other read is by invocation (1, 0, 0)
+        """,
+        SHARED,
+        size=32,
+    )
+    assert race.details["other"]["line"] == race.line - 2
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_between_workgroups(reverse):
+    (race,) = twins(
+        """
+        a[group * (64 - wrong) + id] = id;  // data-race: nothing orders workgroups
+        barrier();
+        f[global] += f[1000];
+        """,
+        groups=2,
+        reverse=reverse,
+    )
+    sides = {(side["workgroup"][0], side["invocation"][0]) for side in (race.details, race.details["other"])}
+    assert sides == {(0, 63), (1, 0)}
+    assert (race.details["variable"], race.details["element"]) == ("a", "a[63]")
+
+
+def test_subgroup_barriers_order_the_lanes_that_reach_them():
+    twins(
+        """
+        s[id] = t[id] = u[id] = id;
+        subgroupMemoryBarrier();
+        if (!bug) subgroupBarrier();
+        uint x = s[id ^ 1];  // data-race: no barrier lies between them
+        subgroupBarrier();
+        if (id >= 32) x += t[id - 32 * wrong];  // data-race: read of t[0]
+        u[id] = x;
+        if (lane < 8) {
+            subgroupBarrier();
+            a[id] = u[id ^ (bug ? 8 : 1)];  // data-race: read of u[8]
+        }
+        """,
+        SHARED,
+        size=48,
+    )
+
+
+def test_split_barriers():
+    twins(
+        """
+        s[id] = id;
+        if (!bug) t[id] = id;
+        controlBarrierArrive();
+        if (bug) t[id] = id;
+        controlBarrierWait();
+        a[id] = s[63 - id];
+        a[id] += t[63 - id];  // data-race: read of t[63]
+        """,
+        SHARED,
+        extensions=["GL_EXT_split_barrier"],
+    )
+
+
+def test_atomics_race_only_with_plain_accesses():
+    twins(
+        """
+        if (id < 4) s[id] = 0;
+        memoryBarrierShared();
+        barrier();
+        atomicAdd(s[id % 4], 1);  // data-race: atomic update of s[0] races with the read at
+        atomicMax(a[1000], id);
+        if (!bug) barrier();
+        if (id < 4) atomicAdd(a[id], s[id]);  // data-race: read of s[0] races with the atomic update at
+        """,
+        SHARED,
+        groups=3,
+    )
+
+
+def test_a_counter_needs_a_barrier_after_it_is_cleared():
+    twins(
+        """
+        if (id == 0) s[0] = 0;
+        if (!bug) barrier();
+        atomicAdd(s[0], 1);  // data-race: atomic update of s[0] races with the write at
+        """,
+        SHARED,
+    )
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_the_last_workgroup_may_reduce_what_the_others_published(reverse):
+    twins(
+        """
+        f[global] = id;
+        if (!bug) a[1 + global] = id;
+        memoryBarrierBuffer();
+        if (bug) a[1 + global] = id;
+        barrier();
+        if (id == 0) is_last = atomicAdd(a[0], 1) == 2;
+        barrier();
+        if (is_last && id == 0) {
+            memoryBarrierBuffer();
+            a[0] = 0;
+            for (uint i = 0; i < 192; i++) {
+                f[1000] += f[i];
+                f[1000] += a[1 + i];  // data-race: nothing orders workgroups
+            }
+        }
+        """,
+        "shared bool is_last;",
+        groups=3,
+        reverse=reverse,
+    )
+
+
+def test_a_lock_of_acquire_and_release_atomics():
+    twins(
+        """
+        if (bug) a[2] += 1;  // data-race: nothing orders workgroups
+        while (atomicExchange(a[0], 1, gl_ScopeDevice, gl_StorageSemanticsBuffer, gl_SemanticsAcquire) != 0) {}
+        a[1] += 1;
+        atomicStore(a[0], 0, gl_ScopeDevice, gl_StorageSemanticsBuffer, gl_SemanticsRelease);
+        """,
+        size=1,
+        groups=4,
+    )
+
+
+def test_one_array_under_several_names():
+    data = np.zeros(1024, np.uint32)
+    twins(
+        """
+        uint x = source[global] + source[global & ~wrong];
+        a[global] = x;  // data-race: races with the read
+        Words(base).x[512 + global] = source[512 + (global & ~wrong)];  // data-race: byte 2048 of the array of 4096
+        """,
+        """
+        layout(binding = 2) readonly buffer Source { uint source[]; };
+        layout(buffer_reference, buffer_reference_align = 4) buffer Words { uint x[]; };
+        layout(binding = 3) buffer Table { uint64_t base; };
+        """,
+        groups=2,
+        buffers={0: data, 2: data, 3: np.array([spirula.address_of(data)], np.uint64)},
+        addressed=[data],
+    )
+
+
+def test_neighbouring_bytes_and_components_are_apart():
+    found = twins(
+        """
+        bytes[id >> wrong] = uint8_t(id);  // data-race: write of bytes[0]
+        pairs[id / 2][id % 2] = id;
+        if (id % 2 == 0) a[id] = pairs[id / 2].xx.y;
+        quads[id >> wrong] = uvec4(id);  // data-race: write of quads[0]
+        barrier();
+        a[id] = quads[id / 2].x;
+        """,
+        "layout(binding = 2) buffer Bytes { uint8_t bytes[]; }; shared uvec2 pairs[32]; shared uvec4 quads[64];",
+        buffers={2: np.zeros(64, np.uint8)},
+    )
+    assert [finding.count for finding in found] == [32, 32]
+
+
+def test_any_lane_may_move_any_element_of_a_matrix():
+    twins(
+        """
+        Matrix(Accumulator) m;
+        uint own = 256 * gl_SubgroupID;
+        coopMatLoad(m, f, own, 16, ROWS);
+        coopMatStore(m + m, f, own, 16, ROWS);
+        coopMatStore(m, s, own, 16, ROWS);
+        if (!bug) subgroupBarrier();
+        a[id] = uint(s[own + lane]);  // data-race: races with the matrix store
+        coopMatStore(m, a, 256 + (bug ? 0 : own), 16, ROWS);  // data-race: matrix store of a[256]
+        """,
+        "shared float s[512];",
+    )
+
+
+def test_a_matrix_of_workgroup_scope_is_no_barrier():
+    twins(
+        """
+        Wide m;
+        coopMatLoad(m, f, 0, 16, ROWS);
+        s[id] = id;
+        m = m + m;
+        coopMatStore(m, f, 0, 16, ROWS);
+        if (!bug) barrier();
+        a[id] = s[id / 2];  // data-race: read of s[0]
+        a[id] += uint(f[id]);  // data-race: races with the matrix store
+        """,
+        SHARED,
+        extensions=["GL_NV_cooperative_matrix2"],
+    )
+
+
+def test_texels():
+    twins(
+        "imageStore(picture, ivec2(id % 8, id / 8 >> wrong), vec4(1));  // data-race: write of picture",
+        "layout(binding = 2, rgba8) uniform image2D picture;",
+        buffers={2: np.zeros((8, 8, 4), np.uint8)},
+    )
+
+
+def test_a_shadow_takes_at_most_eight_times_the_written_bytes():
+    source = glsl(
+        "bytes[global] += bytes[global & ~wrong] + uint8_t(a[global]);",
+        "layout(binding = 2) buffer Bytes { uint8_t bytes[]; };",
+    )
+    kernel, size = build(source), 8 << 20
+    buffers = {0: np.zeros(size, np.uint32), 2: np.zeros(size, np.uint8)}
+    tracemalloc.start()
+    try:
+        assert not findings(kernel, 0, 4, buffers)
+        assert tracemalloc.get_traced_memory()[1] < 8 * size + (1 << 20)
+    finally:
+        tracemalloc.stop()
+    assert [finding.kind for finding in findings(kernel, 1, 4, buffers)] == ["data-race"]
+
+
+READ, WRITE, ATOMIC = 1, 2, 3
+INTERPRETER = """
+for (uint step = 0; step < a[0]; step++) {
+    uint kind = a[1 + 17 * step], order = a[2 + 17 * step + global], at = order / 4;
+    if (kind == 1) subgroupBarrier();
+    if (kind == 2) barrier();
+    if (order % 4 == 1) f[global] += cells[at];
+    if (order % 4 == 2) cells[at] = 1;
+    if (order % 4 == 3) atomicAdd(cells[at], 1);
+}
+"""
+single = st.tuples(st.sampled_from([0, 1, 4, 8]), st.integers(READ, ATOMIC), st.sampled_from([0, 0, 1]))
+
+
+@pytest.fixture(scope="module")
+def interpreter():
+    return build(glsl(INTERPRETER, "layout(binding = 2) buffer Cells { uint cells[]; };", 8), subgroup_size=4)
+
+
+@settings(max_examples=300)
+@given(st.lists(st.tuples(st.integers(0, 2), single), min_size=2, max_size=5))
+def test_random_schedules_against_the_definition_of_a_race(interpreter, steps):
+    """Each step is a barrier, or none, and then one access by one of two workgroups of two subgroups."""
+    program, races = np.zeros(1024, np.uint32), False
+    program[0] = len(steps)
+    for now, (barrier, (who, use, cell)) in enumerate(steps):
+        program[1 + 17 * now], program[2 + 17 * now + who] = barrier, 4 * cell + use
+        for then, (_, (other, other_use, other_cell)) in enumerate(steps[:now]):
+            reach = (1, 4, 8)[max(kind for kind, _ in steps[then + 1 : now + 1])]
+            conflict = cell == other_cell and (use != other_use or use == WRITE)
+            races |= conflict and who // reach != other // reach
+    assert bool(findings(interpreter, 0, 2, {0: program, 2: np.zeros(2, np.uint32)})) == races
