@@ -1,0 +1,77 @@
+"""The layers of the package, and what a compiler run may load."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import spirula
+
+PACKAGE = Path(spirula.__file__).parent
+EXAMPLES = Path(__file__).parents[1] / "examples"
+BASE = {"errors", "files", "floats"}
+FRONT_END = {*BASE, "spirv", "options", "frontend"}
+# What each part may import, besides itself and the standard library.
+MAY_IMPORT = {
+    "errors": set(),
+    "floats": set(),
+    "frontend": {"errors"},
+    "tables": {"rich"},
+    "files": {"errors"},
+    "settings": BASE,
+    "cache": {*BASE, "platformdirs"},
+    "spirv": BASE,
+    "options": {*BASE, "spirv"},
+    "glsl": FRONT_END,
+    "wgsl": FRONT_END,
+    "compiler": {*FRONT_END, "glsl", "wgsl"},
+    "devices": {*BASE, "spirv", "settings"},
+    "cpu": {*BASE, "spirv", "frontend", "cache", "numpy", "llvmlite"},
+    "check": {*BASE, "spirv", "cpu", "numpy"},
+    "vulkan": {*BASE, "spirv", "devices", "numpy"},
+    "binding": {*BASE, "spirv", "numpy", "ml_dtypes"},
+    "kernel": {*BASE, "spirv", "compiler", "binding", "devices", "cpu", "check", "vulkan"},
+    "testing": {*BASE, "spirv", "binding", "devices", "cpu", "kernel", "tables", "numpy", "ml_dtypes", "pytest"},
+    "jobs": {*BASE, "spirv", "options", "settings", "binding", "devices", "kernel", "testing", "numpy"},
+}
+MAY_IMPORT_ANYTHING = {"cli", "__init__", "__main__"}
+SLOW = {"numpy", "ml_dtypes", "llvmlite", "rich", "dataclasses", "typing", "pathlib", "argparse"}
+
+
+def parts_imported_by(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            for alias in node.names:
+                name = f"{node.module}.{alias.name}" if isinstance(node, ast.ImportFrom) else alias.name
+                yield name.removeprefix("spirula.").partition(".")[0]
+
+
+def test_each_part_imports_only_what_lies_below_it():
+    wrong = []
+    for path in PACKAGE.rglob("*.py"):
+        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        if part not in MAY_IMPORT_ANYTHING:
+            allowed = {part, "__version__", *MAY_IMPORT[part], *sys.stdlib_module_names}
+            wrong += [f"{path} imports {name}" for name in parts_imported_by(path) if name not in allowed]
+    assert not wrong
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import spirula; bytes(spirula.compile(sys.argv[-1], target_env='vulkan1.3'))",
+        "from spirula.cli.glslc import run; assert not run(sys.argv[1:])",
+    ],
+    ids=["compile", "glslc"],
+)
+def test_compiling_glsl_loads_nothing_slow(code, tmp_path):
+    """Without `site`, which may load some of them itself."""
+    script = f"import sys; sys.path.append({str(PACKAGE.parent)!r}); {code}; print(*sys.modules)"
+    arguments = ["-O", "--target-env=vulkan1.3", "-o", tmp_path / "out.spv", EXAMPLES / "gemm_bf16.comp"]
+    done = subprocess.run([sys.executable, "-S", "-c", script, *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert not SLOW.intersection(done.stdout.split())
