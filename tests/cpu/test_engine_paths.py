@@ -1,5 +1,8 @@
 """Each way in which the engine may carry out a load must give what NumPy's indexing gives."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -83,3 +86,32 @@ def test_atomics_on_a_misaligned_array_are_refused():
     kernel = spirula.Kernel(spirula.compile(source=source + "void main() { atomicAdd(n, 1); }", language="glsl"))
     with pytest.raises(spirula.Error, match=r"binding 3 .* aligned to 4 bytes"):
         kernel.run(1, {3: np.zeros(16, np.uint8)[1:5]})
+
+
+def test_values_that_swap_in_a_loop_with_a_barrier():
+    body = """#extension GL_KHR_shader_subgroup_ballot : require
+    void main() {
+        uint a = x[0], b = x[1];
+        for (uint i = 0; i < n; ++i) {
+            barrier();
+            const uint first = subgroupBroadcastFirst(a);
+            a = subgroupBroadcastFirst(b);
+            b = first;
+        }
+        y[gl_LocalInvocationIndex] = 10 * a + b;
+    }"""
+    assert set(run(body, "uint", np.uint32([1, 2]), np.int32([0]), n=3).tolist()) == {21}
+
+
+def test_a_loop_sees_what_another_thread_writes_to_a_volatile_buffer():
+    source = """#version 450
+    layout(local_size_x = 1) in;
+    layout(binding = 0) volatile buffer B { uint started, flag; };
+    void main() { started = 1; while (flag == 0) {} }"""
+    kernel, words = spirula.Kernel(spirula.compile(source=source, language="glsl")), np.zeros(2, np.uint32)
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(kernel.run, 1, {0: words}, timeout=20)
+        while not words[0] and not running.done():
+            time.sleep(0.001)
+        words[1] = 1
+        assert running.exception() is None

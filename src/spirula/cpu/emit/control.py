@@ -17,6 +17,9 @@ from spirula.cpu.emit.finish import EPOCH
 from spirula.cpu.emit.llvm import Cell, Value
 from spirula.cpu.emit.matrices import copy_matrices
 from spirula.cpu.ir.nodes import PURE, Block, Construct, Exit, If, Loop, Node, Statement, merged_values, walk
+from spirula.spirv import op
+from spirula.spirv.enums import Decoration, MemoryAccess
+from spirula.spirv.shader import Shader
 
 _WORTH_SKIPPING = 20  # operations
 _MAX_UNPOLLED_WORK = 1 << 20
@@ -31,7 +34,17 @@ class _Scope:
     waits: bool
     cells: list[Cell | None] = field(default_factory=list)
     arrived: Cell | None = None
+    values: set[Value] = field(default_factory=set)  # as read from the cells
     holds_values: bool = False  # whether lanes may have left theirs in the cells already
+
+
+def _may_wait_for_others(shader: Shader) -> bool:
+    """Whether a loop may be watching memory that another thread writes, so that it must read it again on each trip."""
+    index, flags = shader.index, MemoryAccess.Volatile | MemoryAccess.MakePointerVisible
+    decorations = (*index.decorations.values(), *index.member_decorations.values())
+    loads = (i.operands for i in shader.instructions() if i.opcode == op.Load)
+    marked = any(Decoration.Volatile in each or Decoration.Coherent in each for each in decorations)
+    return marked or any(len(words) > 1 and words[1] & flags for words in loads)
 
 
 class Control:
@@ -39,6 +52,7 @@ class Control:
         self._e = e
         self._f = e.f
         self._work = work
+        self._rereads = _may_wait_for_others(e.t.shader)
         self._scopes: list[_Scope] = []
         self._weights: dict[Construct, int] = {}
 
@@ -111,7 +125,9 @@ class Control:
             self._f.do(EPOCH)
         for node, cell in zip(nodes, scope.cells, strict=True):
             if cell:
-                self._e.define(node, cell.get())
+                value = cell.get()
+                scope.values.add(value)
+                self._e.define(node, value)
 
     def _block(self, block: Block) -> None:
         e, scope = self._e, self._scope(block)
@@ -143,9 +159,7 @@ class Control:
                 held = e.held(value, cell.lanes)
                 if scope.holds_values and e.mask:
                     held = e.mask.select(held, cell.get())
-                elif (
-                    value.op == "parameter"
-                ):  # a copy, since after a suspension it is read from a cell that is set here
+                elif held in scope.values:  # after a suspension it is read again from its cell, which is set below
                     held = f.value(held.kind, held.lanes, f"freeze {held}")
                 given.append((cell, held))
         copy_matrices(e, [(node, value) for node, value in zip(nodes, values, strict=True) if node.tile])
@@ -165,5 +179,7 @@ class Control:
                 stop = f.value("i64", 1, f"load volatile i64, {e.context.at(8 * context.STOP)}", effect=True)
                 with f.when(stop.ne(0), likely=False):
                     f.leave(f.constant("i32", FINISHED))
+                if self._rereads:
+                    f.do('fence syncscope("singlethread") acquire')
         self._pass(scope, target, exit.values)
         f.jump(next((inner for inner in reversed(self._scopes[depth:]) if inner.waits), scope).label)
