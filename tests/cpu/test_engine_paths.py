@@ -115,3 +115,22 @@ def test_a_loop_sees_what_another_thread_writes_to_a_volatile_buffer():
             time.sleep(0.001)
         words[1] = 1
         assert running.exception() is None
+
+
+def test_large_arrays_are_copied_by_value():
+    table = np.arange(100) ** 2
+    body = f"""struct Row {{ uint head; uint rest[3000]; }};
+    uint changed(Row row, uint at) {{ row.rest[at] += 1000; return row.head + row.rest[at] + row.rest[2999]; }}
+    void main() {{
+        const uint i = gl_LocalInvocationIndex;
+        uint squares[100] = uint[]({", ".join(map(str, table))});
+        squares[i] += 1;
+        Row row;
+        row.head = squares[i] + squares[99];
+        for (uint at = 0; at < 3000; ++at) row.rest[at] = at + i;
+        y[i] = changed(row, indices[i]) + row.rest[indices[i]];
+    }}"""
+    i = np.arange(64)
+    indices = (i * 41).astype(np.int32)
+    expected = table[i] + 1 + table[99] + 2 * (indices + i) + 1000 + 2999 + i
+    np.testing.assert_array_equal(run(body, "uint", np.uint32([0]), indices), expected)

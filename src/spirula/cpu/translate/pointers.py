@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from spirula.cpu.ir.memory import Space
-from spirula.cpu.translate import storage, variables
+from spirula.cpu.translate import copies, storage, variables
 from spirula.cpu.translate.state import Translator, expect, handles
-from spirula.cpu.translate.values import Local, Pointer, Tree, leaf
+from spirula.cpu.translate.values import Local, Pointer, Tree, leaf, scalar_count
 from spirula.errors import Error
 from spirula.spirv import layout, op, types
 from spirula.spirv.module import Instruction
@@ -51,16 +51,14 @@ def store(t: Translator, pointer: Tree, value: Tree) -> None:
 
 @handles(op.Load)
 def _load(t: Translator, i: Instruction) -> Tree:
-    return load(t, typed(t, i.operands[0], t.result_type(i)))
+    pointer = typed(t, i.operands[0], t.result_type(i))
+    large = isinstance(pointer, Pointer) and scalar_count(pointer.type) > copies.MAX_SPLIT_SCALARS
+    return pointer if large and i.result in copies.loads_only_stored(t.shader) else load(t, pointer)
 
 
 @handles(op.Store)
 def _store(t: Translator, i: Instruction) -> None:
-    pointer = typed(t, i.operands[0], t.type_of(i.operands[1]))
-    if isinstance(pointer, Pointer):
-        storage.store_id(t, pointer, i.operands[1])
-    else:
-        variables.write(t, pointer, t.value(i.operands[1]))
+    variables.assign(t, typed(t, i.operands[0], t.type_of(i.operands[1])), i.operands[1])
 
 
 @handles(op.CopyMemory)

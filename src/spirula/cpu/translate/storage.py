@@ -15,8 +15,6 @@ from spirula.errors import Error
 from spirula.spirv import layout, types
 from spirula.spirv.types import Type
 
-_MAX_UNROLLED_FILL = 32
-
 
 def scalars_in(t: Type, offset: int = 0) -> Iterator[tuple[int, Type]]:
     """The offset and type of each scalar or pointer."""
@@ -112,27 +110,3 @@ def store(t: Translator, pointer: Pointer, value: Tree) -> None:
         return []
 
     pointer.per_descriptor(scalars)
-
-
-def store_id(t: Translator, pointer: Pointer, value: int) -> None:
-    """Store the value of an id. A large null constant is never spelt out."""
-    if t.shader.constants.get(value) == 0:
-        _clear(t, pointer)
-    else:
-        store(t, pointer, t.value(value))
-
-
-def _clear(t: Translator, pointer: Pointer) -> None:
-    whole = pointer.type
-
-    def clear_part(index: Node, _: object = None) -> list[Node]:
-        _clear(t, part_of(t, pointer, index))
-        return []
-
-    if scalar_count(whole) <= _MAX_UNROLLED_FILL or not isinstance(whole, types.Composite):
-        store(t, pointer, t.constant(0, whole))
-    elif isinstance(whole, types.Struct):
-        for at in range(len(whole.members)):
-            clear_part(t.u32(at))
-    else:
-        t.graph.repeat(types.part_count(whole), clear_part)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from spirula.cpu.ir.memory import Memory, Space
 from spirula.cpu.ir.nodes import Node
 from spirula.cpu.options import MAX_PRIVATE_BYTES, MAX_PUSH_BYTES, MAX_SHARED_BYTES, MAX_VALUE_SCALARS, within
-from spirula.cpu.translate import builtins, elements, storage
+from spirula.cpu.translate import builtins, copies, elements, storage
 from spirula.cpu.translate.state import Translator, handles
 from spirula.cpu.translate.values import Local, Pointer, Tree, leaf, leaves, merged, parts, scalar_count
 from spirula.cpu.translate.width import vector_width
@@ -125,10 +125,27 @@ def _declare_local(t: Translator, variable: int, initializer: int | None) -> Non
         pointer = t.values[variable] = Pointer(memory, t.u32(0), held)
         t.hooks.declared(t, memory, False)
         if initializer is not None:
-            storage.store_id(t, pointer, initializer)
+            assign(t, pointer, initializer)
     else:
         t.values[variable] = Local(variable, (), held)
         t.variables[variable] = t.undefined(held, variable) if initializer is None else t.value(initializer)
+
+
+def assign(t: Translator, target: Local | Pointer, value: int) -> None:
+    """Store the value of an id. A large one is copied in a loop if it is null, a table, or still in memory."""
+    if isinstance(target, Pointer) and t.shader.constants.get(value) == 0:
+        copies.copy(t, target, None)
+        return
+    tree, large = t.value(value), scalar_count(target.type) > copies.MAX_SPLIT_SCALARS
+    if isinstance(target, Local):
+        if not (large and isinstance(tree, Pointer)):
+            write(t, target, tree)
+        elif not _demote(t, target.variable):
+            write(t, target, storage.load(t, tree))
+    elif large and (source := tree if isinstance(tree, Pointer) else _table(t, tree, t.type_of(value), 0)):
+        copies.copy(t, target, source)
+    else:
+        storage.store(t, target, tree)
 
 
 def read(t: Translator, local: Local) -> Tree:
