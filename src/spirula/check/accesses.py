@@ -149,9 +149,6 @@ class Accesses:
         shadowed, how, arguments = self._call(e, touch.accessor, selector)
         with e.f.when(shadowed):
             offsets, lanes = e.f.scratch("offsets", 8 * e.width), (e.active() & e.value(where)).regrouped(f"i{e.width}")
-            if how.use is Use.READ and e.lanes[offset].uniform:  # two readers stand for any more
-                rest = lanes & (lanes - 1)
-                lanes ^= rest & (rest - 1)
             for start, length in touch.runs():
                 offsets.store(e.vector(offset) + start)
                 e.f.outlined(shadowing.touch_lanes, (how,), *arguments, e.f.constant("i64", length), offsets, lanes)

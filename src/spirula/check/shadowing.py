@@ -21,6 +21,7 @@ from spirula.cpu.emit.llvm import Function, Value
 from spirula.cpu.hooks import Use
 
 _CHUNK = 8  # granules in a vector
+_SHORTEST_SPAN = 4  # lanes
 _ONE_LANE = 63  # as the logarithm of the bytes for each lane
 
 
@@ -40,17 +41,30 @@ class Shadowing:
 def touch_lanes(f: Function, how: Shadowing, *parameters: Value) -> None:
     """`length` bytes at the offset of each active lane."""
     *common, length, offsets, active = parameters
-    if not how.is_atomic:
-        lanes, first = how.rules.lanes, offsets.load("i64")
-        in_order = (offsets.load("i64", lanes) - first).eq(f.constants("i64", range(lanes)) * length).all()
-        with f.when(in_order & active.eq(-1) & length.apply("ctpop").eq(1)):
-            done = f.outlined(_touch_span, (how,), *common, first, length * lanes, length.apply("cttz"))
-            with f.when(done):
-                f.leave()
-    toucher = _Toucher(how, *common)
-    with f.set_bits(active) as lane:
-        toucher.count_again()
-        toucher.touch(offsets.at(lane * 8).load("i64"), length, lane)
+    toucher, lanes, zero = _Toucher(how, *common), how.rules.lanes, active.like(0)
+    own = offsets.load("i64", lanes)
+    steps = own - own.shuffled([0, *range(lanes - 1)])
+
+    def lanes_after(step: Value | int) -> Value:
+        """Those that are `step` bytes past the lane before, where both are active."""
+        return steps.eq(step).regrouped(active.kind) & active & active << 1
+
+    repeats = lanes_after(0) if how.use is Use.READ else zero
+    remaining = f.cell(active & ~(repeats & repeats << 1))  # two readers of one place stand for any more
+    follows = zero if how.is_atomic else length.apply("ctpop").eq(1).select(lanes_after(length), 0)
+    with f.forever() as done:
+        f.jump_unless(remaining.get().ne(0), done)
+        lowest = remaining.get().apply("cttz")
+        count = (~(follows >> lowest >> 1)).apply("cttz").resize(64) + 1
+        remaining.set(remaining.get() & active.like(-2) << lowest + (count - 1).resize(active.bits))
+        first, stamped = lowest.resize(64), f.cell(f.constant("i1", 0))
+        if not how.is_atomic:
+            with f.when(count >= _SHORTEST_SPAN):
+                span = (offsets.at(first * 8).load("i64"), length * count, first, length.apply("cttz"))
+                stamped.set(f.outlined(_touch_span, (how,), *common, *span))
+        with f.when(~stamped.get()), f.count(count) as step:
+            toucher.count_again()
+            toucher.touch(offsets.at((first + step) * 8).load("i64"), length, first + step)
 
 
 def touch_lines(f: Function, how: Shadowing, *parameters: Value) -> None:
@@ -59,14 +73,13 @@ def touch_lines(f: Function, how: Shadowing, *parameters: Value) -> None:
     toucher = _Toucher(how, *common)
     with f.count(stride.eq(0).select(count.like(1), count)) as line:
         start = offset + line * stride
-        with f.when(~f.outlined(_touch_span, (how,), *common, start, length, line.like(_ONE_LANE))):
+        with f.when(~f.outlined(_touch_span, (how,), *common, start, length, line.like(0), line.like(_ONE_LANE))):
             toucher.touch(start, length, line.like(0))
 
 
 def _touch_span(f: Function, how: Shadowing, *parameters: Value) -> Value:
-    """Consecutive bytes, of which each lane has `1 << lane_shift`. Returns whether all went well."""
-    *common, offset, length, lane_shift = parameters
-    _Toucher(how, *common).touch_span(offset, length, lane_shift)
+    """Returns whether all went well."""
+    _Toucher(how, *parameters[:-4]).touch_span(*parameters[-4:])
     return f.constant("i1", 0)
 
 
@@ -94,7 +107,8 @@ class _Toucher:
             with self._f.count(last - first + 1) as step:
                 self._stamp(first + step, self._first + lane)
 
-    def touch_span(self, offset: Value, length: Value, lane_shift: Value) -> None:
+    def touch_span(self, offset: Value, length: Value, lane: Value, lane_shift: Value) -> None:
+        """Consecutive bytes, of which each lane from `lane` on has `1 << lane_shift`. Leaves with true if it can."""
         f = self._f
         with f.when(self._find_region(offset, length), likely=True):
             distance, shift = self._origin + offset - self._field(Region.START), self._field(Region.SHIFT)
@@ -102,7 +116,7 @@ class _Toucher:
             with f.when(whole_chunks & (distance + length <= self._field(Region.SIZE)), likely=True):
                 with f.count(length >> shift, _CHUNK) as step:
                     lanes = (f.constants("i64", range(_CHUNK)) + step) << shift >> lane_shift
-                    self._stamp((distance >> shift) + step, self._first + lanes)
+                    self._stamp((distance >> shift) + step, self._first + lane + lanes)
                 f.leave(f.constant("i1", 1))
 
     def _field(self, field: Region) -> Value:
