@@ -7,6 +7,7 @@ is never used is dropped before LLVM sees it.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from functools import cached_property
 from typing import TypeVar
@@ -64,6 +65,7 @@ class Emitter:
         self.mask: Value | None = None
         self.some_active = True
         self.resume_points = 0
+        self.uses: Counter[object] = Counter()  # for a lowering that inlines only its first few
         self.matrix_bytes = {False: t.used_bytes[Space.PRIVATE], True: 0}  # by `Tile.shared`
         self._numbers = assign_slots(t.graph.body) if t.has_matrices else {}
         self._slots: dict[tuple[Tile, object], int] = {}

@@ -9,6 +9,7 @@ from spirula.cpu.emit.llvm import Function, Value
 from spirula.cpu.emit.shuffles import can_look_up, looked_up
 from spirula.cpu.ir.nodes import Node
 
+_MAX_INLINED = 4
 _IDENTITIES = {"mul": 1, "and": -1, "umin": -1, "fadd": -0.0, "fmul": 1.0, "fmin": inf, "fmax": -inf}
 
 
@@ -35,9 +36,22 @@ def _first(e: Emitter, node: Node) -> Value:
     return e.vector(node.args[0]).lane(e.active_bits().apply("cttz") & (e.width - 1))
 
 
-@lowers("reduce")
-def _reduce(e: Emitter, node: Node) -> Value:
-    x, combiner = _contributions(e, node), node.detail[0]
+@lowers("reduce", "reduce.clustered", "scan")
+def _combine(e: Emitter, node: Node) -> Value:
+    """Each is a long run of shuffles, so one that the kernel has many times is a helper."""
+    write = {"reduce": _reduce, "reduce.clustered": _reduce_clustered, "scan": _scan}[node.op]
+    x, use = _contributions(e, node), (node.op, node.kind, node.detail)
+    e.uses[use] += 1
+    result: Value = (
+        write(e.f, node.detail, x)
+        if e.uses[use] <= _MAX_INLINED or x.kind == "i1"
+        else e.f.outlined(write, (node.detail,), x)
+    )
+    return result
+
+
+def _reduce(f: Function, how: tuple[str, int], x: Value) -> Value:
+    combiner = how[0]
     if x.kind == "i1" and combiner != "xor":
         return x.all() if combiner == "and" else x.any()
     while x.lanes > 1:
@@ -46,24 +60,22 @@ def _reduce(e: Emitter, node: Node) -> Value:
     return x
 
 
-@lowers("reduce.clustered")
-def _reduce_clustered(e: Emitter, node: Node) -> Value:
-    x, (combiner, size) = _contributions(e, node), node.detail
+def _reduce_clustered(f: Function, how: tuple[str, int], x: Value) -> Value:
+    combiner, size = how
     for bit in reversed(range(size.bit_length() - 1)):
-        low, high = ([lane & ~(1 << bit) | side << bit for lane in range(e.width)] for side in (0, 1))
+        low, high = ([lane & ~(1 << bit) | side << bit for lane in range(x.lanes)] for side in (0, 1))
         x = x.shuffled(low).apply(combiner, x.shuffled(high))
     return x
 
 
-@lowers("scan")
-def _scan(e: Emitter, node: Node) -> Value:
-    x, (combiner, exclusive) = _contributions(e, node), node.detail
+def _scan(f: Function, how: tuple[str, int], x: Value) -> Value:
+    (combiner, exclusive), lanes = how, x.lanes
     identity = _identity(x, combiner)
 
     def shifted(value: Value, distance: int) -> Value:
-        return value.shuffled([e.width] * distance + list(range(e.width - distance)), identity)
+        return value.shuffled([lanes] * distance + list(range(lanes - distance)), identity)
 
-    for bit in range(e.width.bit_length() - 1):
+    for bit in range(lanes.bit_length() - 1):
         x = shifted(x, 1 << bit).apply(combiner, x)
     if not exclusive:
         return x
