@@ -10,6 +10,7 @@ import gc
 import os
 import sys
 
+from spirula.cli import EXIT_BROKEN_PIPE, EXIT_INTERRUPTED
 from spirula.compiler import compile_source
 from spirula.errors import CompileError, Error, Source
 from spirula.files import MAX_SOURCE_BYTES, decode_text, read_bytes, write_atomically
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     Style = Literal["spirula", "glslc", "glslang"]
 
 STANDARD_STREAM = "-"
-EXIT_INTERRUPTED, EXIT_BROKEN_PIPE = 130, 141  # 128 plus the signal, as a shell reports them
 _DEPFILE_ESCAPES = {ord(" "): "\\ ", ord("\t"): "\\\t", ord("#"): "\\#", ord("$"): "$$", ord(":"): "\\:"}
 
 

@@ -14,6 +14,7 @@ from importlib import import_module
 from io import TextIOWrapper
 
 from spirula import __version__
+from spirula.cli import EXIT_BROKEN_PIPE, EXIT_INTERRUPTED
 from spirula.errors import CheckError, CompileError, Error
 
 COMMANDS = {  # name: module, summary
@@ -30,8 +31,6 @@ COMMANDS = {  # name: module, summary
     "compare": ("compare", "run a kernel on the CPU and on a Vulkan device, and show the differences"),
     "devices": ("devices", "list device profiles and the Vulkan devices present"),
 }
-
-EXIT_INTERRUPTED, EXIT_BROKEN_PIPE = 130, 141  # 128 plus the signal, as a shell reports them
 
 
 def make_parser(loaded: Collection[str]) -> argparse.ArgumentParser:
