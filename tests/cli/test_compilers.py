@@ -243,3 +243,9 @@ def test_a_compile_loads_nothing_heavy_and_exits_with_its_status():
     loaded = {line.split()[-1] for line in done.stderr.partition("| site\n")[2].splitlines()}
     assert done.returncode == 1 and "spirula.spirv.strip" in loaded
     assert not loaded & {"numpy", "llvmlite", "rich", "argparse", "dataclasses", "typing", "spirula.spirv.grammar"}
+
+
+@pytest.mark.parametrize(("command", "line"), [(glslc.run, ""), (glslang.run, "-V -S comp")])
+def test_a_wgsl_suffix_may_be_in_capitals(call, command, line):
+    Path("CAPITALS.WGSL").write_text("@compute @workgroup_size(4) fn main() {}")
+    assert call(command, f"{line} CAPITALS.WGSL -o x")[0] == 0

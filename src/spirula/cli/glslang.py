@@ -147,7 +147,7 @@ class Command:
         if stage not in (None, "comp"):
             raise Error(f"-S {stage}: Spirula compiles only compute shaders")
         if stage or path.endswith(".comp.glsl"):
-            return "wgsl" if path.endswith(".wgsl") else "glsl"
+            return "wgsl" if path.lower().endswith(".wgsl") else "glsl"
         if path == driver.STANDARD_STREAM:
             raise Error("--stdin needs -S comp")
         return language_of(path)

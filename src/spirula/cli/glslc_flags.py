@@ -66,7 +66,7 @@ class Input:
 
     def __init__(self, path: str, language: str, stage: str) -> None:
         self.path = path
-        self.language = language or _SUFFIX_LANGUAGES.get(os.path.splitext(path)[1], "glsl")
+        self.language = language or _SUFFIX_LANGUAGES.get(os.path.splitext(path)[1].lower(), "glsl")
         self.stage = stage
 
 
