@@ -50,6 +50,18 @@ def test_bad_groups(count_groups, groups):
         count_groups.run(groups, {0: np.zeros(4, np.uint32)})
 
 
+def test_arguments_in_the_wrong_order_do_not_print_the_arrays(count_groups):
+    with pytest.raises(spirula.Error, match=r"not a dict; the bindings come second$"):
+        count_groups.run({0: np.zeros(500, np.uint32)}, 4)
+    with pytest.raises(spirula.Error, match=r"^groups must be .{,100}$"):
+        count_groups.run(np.zeros(500, np.uint32))
+
+
+def test_defines_must_be_a_dict():
+    with pytest.raises(spirula.Error, match=r"defines must be a dict.*not list"):
+        spirula.compile(source=text("void main() {}"), defines=["TILE=16"])
+
+
 def test_every_form_of_module(tmp_path):
     body = "layout(binding = 0) buffer B { int v; }; void main() { v = VALUE; }"
     compiled = module("#define VALUE 7\n" + body)
@@ -89,7 +101,12 @@ def test_bad_options(options, message):
 
 @pytest.mark.parametrize(
     ("given", "message"),
-    [("missing.comp", "cannot read"), ("a.frag", "fragment"), (text("void main() {}"), "source="), (3, "not from int")],
+    [
+        ("missing.comp", "cannot read"),
+        ("a.frag", "fragment"),
+        (text("void main() {}"), r"compile\(source="),
+        (3, "not from int"),
+    ],
 )
 def test_bad_modules(given, message):
     with pytest.raises(spirula.Error, match=message):

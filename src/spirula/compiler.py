@@ -95,7 +95,9 @@ def compile(
     if source is None and path is None:
         raise Error("nothing to compile: give a path or source=")
     if source is None and "\n" in name:
-        raise Error("the first argument is a path; pass the text of a shader as source=")
+        raise Error("the first argument is a path; the text of a shader goes to spirula.compile(source=...)")
+    if defines and not hasattr(defines, "items"):
+        raise Error(f"defines must be a dict, such as {{'TILE': 16}}, not {type(defines).__name__}")
     if isinstance(include_dirs, str | os.PathLike):
         include_dirs = [include_dirs]
     options = Options(

@@ -182,7 +182,7 @@ def unknown(what: str, given: object, choices: Iterable[object]) -> Error:
     from difflib import get_close_matches
 
     names = list(dict.fromkeys(map(str, choices)))
-    by_lower_case = {name.lower(): name for name in names}
+    by_lower_case = {name.lower(): name for name in reversed(names)}  # of a block X and its member x, the first
     if isinstance(given, str) and (close := get_close_matches(given.lower(), by_lower_case, 1)):
         hint = f"did you mean {by_lower_case[close[0]]!r}?"
     elif names:

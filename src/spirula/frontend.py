@@ -84,5 +84,9 @@ def suggestion(name: str, candidates: Iterable[str]) -> str:
     """The end of a message about an unknown name: "; did you mean 'x'?", or nothing."""
     from difflib import get_close_matches  # only a failed compile pays for this import
 
-    close = get_close_matches(name[:100], [other for other in candidates if other != name], n=1, cutoff=0.75)
+    others = [other for other in candidates if other != name]
+    name = name[:100]
+    # In a short name, two swapped letters are too large a share for difflib.
+    swapped = {name[:at] + name[at + 1] + name[at] + name[at + 2 :] for at in range(len(name) - 1)}
+    close = sorted(swapped.intersection(others)) or get_close_matches(name, others, n=1, cutoff=0.75)
     return f"; did you mean '{close[0]}'?" if close else ""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
+import reprlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from math import inf
 from numbers import Real
@@ -207,13 +208,15 @@ def _require_overrides(shader: Shader) -> None:
 def group_counts(groups: Any) -> Groups:
     if type(groups) is int and 0 <= groups <= MAX_GROUPS_PER_AXIS:
         return groups, 1, 1
+    if isinstance(groups, Mapping):  # its keys would pass for counts
+        raise Error("groups must be one to three integers, not a dict; the bindings come second")
     try:
         is_list = hasattr(groups, "__len__") and getattr(groups, "ndim", 1) > 0
         counts = [*map(operator.index, groups if is_list else [groups])]
     except TypeError:
         counts = []
     if not 1 <= len(counts) <= 3 or min(counts) < 0:
-        raise Error(f"groups must be one to three integers, none negative, not {groups!r}")
+        raise Error(f"groups must be one to three integers, none negative, not {reprlib.repr(groups)}")
     x, y, z = counts + [1] * (3 - len(counts))
     if max(counts) > MAX_GROUPS_PER_AXIS or x * y * z > MAX_GROUPS:
         raise Error(f"groups {x}x{y}x{z} is past the limit of 2^32 - 1 on each axis and 2^62 in all")

@@ -40,6 +40,7 @@ def test_keys(saxpy, keys):
         ({0: ones()}, r"no array for binding 1 \(Y\)"),
         ({}, r"binding 0 \(X\), binding 1 \(Y\)"),
         ({0: ones(), 1: ones(), "Z": ones()}, "unknown binding 'Z'; there are X, x, Y, y"),
+        ({0: ones(), "Ys": ones()}, "unknown binding 'Ys'; did you mean 'Y'"),
         ({0: ones(), 1: ones(), "Y": ones()}, "binding 1 is given twice"),
         ({0: ones(), 1: ones(), -1: ones()}, "not by -1"),
         ({0: ones(), 1: ones(), (0, 1, 2): ones()}, r"not by \(0, 1, 2\)"),

@@ -9,6 +9,7 @@ SPECIALIZED = "layout(constant_id = 0) const int N = 2; layout(constant_id = 1) 
 # The message, then the body of main, the declarations, and the extensions.
 REFUSED = [
     ("did you mean 'count'", "int count; cuont++;"),
+    ("did you mean 'exp'", "epx(1.0);"),
     ("did you mean 'float'", "flaot x = 1; x++;"),
     ("unknown function 'bariere'; did you mean 'barrier'", "bariere();"),
     ("already declared", "for (int i;;) { int i; }"),

@@ -60,6 +60,7 @@ def test_expansion(text, tokens):
         ("int a;\n#version 450", 2, "#version must come once"),
         ("#version 330", 1, "needs #version 420 to 460"),
         ("void main() {}", 1, "starts with its version"),
+        ("@compute @workgroup_size(1) fn main() {}", 1, "if this is WGSL"),
         ('#version 450\n#include "none.glsl"', 2, 'cannot find "none.glsl"'),
         ("#version 450\n#pragma shader_stage(vertex)", 2, "only compute shaders"),
     ],

@@ -186,3 +186,8 @@ def test_no_value_causes_a_traceback(spirula, changes):
     kept = {key: value for key, value in lines.items() if key.partition(".")[0] not in changes}
     spirula.write("odd.toml", "\n".join(f"{key} = {value}" for key, value in (kept | changes).items()))
     assert main(["run", "odd.toml"]) in (0, 1)
+
+
+def test_a_bare_shader_is_told_how_to_get_its_buffers(spirula):
+    printed = spirula("run saxpy.comp -g 1", status=1)
+    assert "no array for binding 0 (X), binding 1 (Y); give each as in -b NAME=" in printed

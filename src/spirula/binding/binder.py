@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -103,6 +103,10 @@ class Binder:
             raise Error(f"a binding is named by a number, a pair (set, binding) or a name, not by {key!r}")
         return int(slot[0]), int(slot[1])
 
+    def missing(self, given: Container[Slot]) -> list[Binding]:
+        """The bindings that need an array and have none."""
+        return [port.binding for port in self._ports if port.slot not in given]
+
     def resources(self, bindings: Mapping[Any, object], addressed: list[Array]) -> Resources:
         if type(bindings) is not dict and not isinstance(bindings, Mapping):
             raise Error(f"bindings must be a dict, such as {{0: a, 1: b}}, not {type(bindings).__name__}")
@@ -115,7 +119,7 @@ class Binder:
         resources = {}
         for port in self._ports:
             if port.slot not in given:
-                raise Error("no array for " + ", ".join(str(p.binding) for p in self._ports if p.slot not in given))
+                raise Error("no array for " + ", ".join(map(str, self.missing(given))))
             resources[port.slot] = port.arrays(given[port.slot], addressed)
         return resources
 

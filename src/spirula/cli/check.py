@@ -17,7 +17,7 @@ from spirula.jobs.workload import Workload
 
 _OPTIONS = {
     "robust": "allow out-of-bounds accesses to buffers, as robust buffer access does",
-    "non-finite": "also report the first operation that makes an infinity or NaN from finite operands",
+    "non-finite": "also report each operation that makes an infinity or NaN from finite operands",
     "undefined": "also report division by zero, oversize shifts, out-of-range conversions and inactive lanes",
 }
 

@@ -1,8 +1,9 @@
 """List the built-in device profiles and the Vulkan devices present, or show one of them.
 
-spirula devices
-spirula devices amd-rdna3
-spirula devices vulkan:0 --save my-gpu.toml
+For example:
+  spirula devices
+  spirula devices amd-rdna3
+  spirula devices vulkan:0 --save my-gpu.toml
 """
 
 from __future__ import annotations

@@ -55,7 +55,8 @@ def _compile(source: Source, options: Options, report: Report) -> Module:
     end = preprocessor.run(source)
     if not preprocessor.version:
         first = preprocessor.tokens[0] if preprocessor.tokens else end
-        report.give_up(first, "a shader starts with its version, such as '#version 450'")
+        hint = "; if this is WGSL, name the file .wgsl or give the language" * ("@compute" in source.text)
+        report.give_up(first, f"a GLSL shader starts with its version, such as '#version 450'{hint}")
     program = Program(end, preprocessor.version, preprocessor.es)
     if options.dialect == "glslc":
         program.extensions |= _GLSLC_EXTENSIONS

@@ -87,6 +87,9 @@ class Workload:
         self.push = self._members(push)
         self._contents = {**self.arrays, **{name: self._members(block) for name, block in blocks.items()}}
         bindings = self._bindings(self._contents)
+        if missing := self._binder.missing(bindings):
+            how = "as in -b NAME=zeros:64, or under [buffers.NAME] in a job file"
+            raise root.error(f"no array for {', '.join(map(str, missing))}; give each {how}")
         try:
             self._binder.push(self.push, [])
         except Error as error:
