@@ -2,16 +2,18 @@
 
 import ctypes
 import os
-from functools import cache
+from functools import cache, partial
 from unittest import mock
 
 import ml_dtypes
 import numpy as np
 import pytest
 
+from spirula.cpu.emit.finish import plain_text
+from spirula.cpu.emit.llvm import Unit
 from spirula.cpu.host import current_host
 from spirula.cpu.jit import compile_object, link
-from spirula.cpu.numerics import Library, register_type
+from spirula.cpu.numerics import converted, math, register_type
 from spirula.errors import Error
 from spirula.spirv.types import Float, Int
 
@@ -91,21 +93,27 @@ def pairs(format, count=1 << 16, seed=0):
 
 
 class Batch:
-    """Loops over library functions, compiled together when the first of them is run."""
+    """Loops over numerical functions, compiled together when the first of them is run."""
 
     def __init__(self, host, lanes):
-        self.library, self.lanes = Library(host), lanes
-        self.loops, self.linked = [], None
+        self.unit, self.lanes = Unit(host), lanes
+        self.names, self.linked = [], None
 
-    def add(self, callee, parameters, result):
-        """A Python function that maps `callee` over arrays of the types `parameters`."""
-        name = f"loop{len(self.loops)}"
-        self.loops.append(self._loop(name, callee, parameters, result))
+    def add(self, compute, parameters, result):
+        """A Python function that maps `compute` over arrays of the types `parameters`."""
+        name = f"loop{len(self.names)}"
+        self.names.append(name)
+        f = self.unit.function(f"@{name}", ["i64", "ptr", *["ptr"] * len(parameters)])
+        count, target, *sources = f.parameters
+        with f.count(count, self.lanes) as i:
+            pairs = zip(sources, parameters, strict=True)
+            arguments = [p.at(i * dtype_of(type).itemsize).load(element_of(type), self.lanes) for p, type in pairs]
+            target.at(i * dtype_of(result).itemsize).store(compute(*arguments))
+        f.leave()
 
         def run(*arrays):
             if self.linked is None:
-                obj = compile_object(self.text(), self.library.host)
-                self.linked = link(obj, [f"loop{i}" for i in range(len(self.loops))])
+                self.linked = link(compile_object(self.text(), self.unit.host), self.names)
             count = len(arrays[0])
             padded = -(-count // self.lanes) * self.lanes
             inputs = [np.ascontiguousarray(a) if padded == count else np.resize(a, padded) for a in arrays]
@@ -118,38 +126,14 @@ class Batch:
         return run
 
     def function(self, name, format, arity=1):
-        return self.add(self.library.function(name, format, self.lanes), [Float(format)] * arity, Float(format))
+        return self.add(partial(math, name), [Float(format)] * arity, Float(format))
+
+    def conversion(self, source, target, **options):
+        source, target = (type if isinstance(type, Int) else Float(type) for type in (source, target))
+        return self.add(lambda x: converted(x, source, target, **options), [source], target)
 
     def text(self):
-        return self.library.text() + "".join(self.loops)
-
-    def _loop(self, name, callee, parameters, result):
-        def spell(type):
-            return element_of(type) if self.lanes == 1 else f"<{self.lanes} x {element_of(type)}>"
-
-        pointers = "".join(f", ptr %in{k}" for k in range(len(parameters)))
-        loads = "".join(
-            f"%at{k} = getelementptr {element_of(type)}, ptr %in{k}, i64 %i\n"
-            f"%x{k} = load {spell(type)}, ptr %at{k}, align 1\n"
-            for k, type in enumerate(parameters)
-        )
-        arguments = ", ".join(f"{spell(type)} %x{k}" for k, type in enumerate(parameters))
-        return f"""
-            define void @{name}(i64 %count, ptr %out{pointers}) {{
-            entry:
-              br label %loop
-            loop:
-              %i = phi i64 [0, %entry], [%next, %loop]
-              {loads}
-              %y = call {spell(result)} {callee}({arguments})
-              %to = getelementptr {element_of(result)}, ptr %out, i64 %i
-              store {spell(result)} %y, ptr %to, align 1
-              %next = add i64 %i, {self.lanes}
-              %more = icmp ult i64 %next, %count
-              br i1 %more, label %loop, label %done
-            done:
-              ret void
-            }}"""
+        return self.unit.text(self.names, plain_text)
 
 
 def assert_same(actual, expected, *inputs):

@@ -22,11 +22,6 @@ def batch(request):
     return Batch(host_named(name), lanes)
 
 
-def converter(batch, source, target, **options):
-    source, target = (type if isinstance(type, Int) else Float(type) for type in (source, target))
-    return batch.add(batch.library.convert(source, target, batch.lanes, **options), [source], target)
-
-
 def value_of(array, format):
     return array / 64 if format is MXINT8 else array.astype(np.float64)
 
@@ -74,13 +69,13 @@ def nearest(values, format):
 @pytest.mark.parametrize("source", FORMATS, ids=str)
 def test_floats_to_floats_equal_ml_dtypes(batch, source):
     x = samples(source)
-    for target, run in [(target, converter(batch, source, target)) for target in SIGNED_FLOATS]:
+    for target, run in [(target, batch.conversion(source, target)) for target in SIGNED_FLOATS]:
         assert_same(run(x), nearest(value_of(x, source), target), x)
 
 
 @pytest.mark.parametrize("target", [UE8M0, MXINT8], ids=str)
 def test_scales_and_fixed_point_agree_with_constant_folding(batch, target):
-    runs = [(source, converter(batch, source, target)) for source in (F32, F64)]
+    runs = [(source, batch.conversion(source, target)) for source in (F32, F64)]
     for source, run in runs:
         x = np.concatenate([samples(source)[::97], np.arange(-300, 300) / 128]).astype(source.dtype)
         assert bits(run(x)).tolist() == [target.encode(value) for value in x.tolist()]
@@ -88,14 +83,14 @@ def test_scales_and_fixed_point_agree_with_constant_folding(batch, target):
 
 def test_saturation_gives_the_largest_number_and_keeps_nan(batch):
     pairs = itertools.product((F64, F32, F16, BF16, E4M3, E5M2), (E4M3, E5M2))
-    for source, target, run in [(*pair, converter(batch, *pair, saturate=True)) for pair in pairs]:
+    for source, target, run in [(*pair, batch.conversion(*pair, saturate=True)) for pair in pairs]:
         x = samples(source)
         assert_same(run(x), nearest(np.clip(value_of(x, source), -target.largest, target.largest), target), x)
 
 
 def test_integers_to_floats_equal_ml_dtypes(batch):
     pairs = itertools.product(INTEGERS, (F64, F32, F16, BF16, E4M3, E5M2))
-    for source, target, run in [(*pair, converter(batch, *pair)) for pair in pairs]:
+    for source, target, run in [(*pair, batch.conversion(*pair)) for pair in pairs]:
         x = integer_samples(source)
         assert_same(run(x), nearest(x, target), x)
 
@@ -110,7 +105,7 @@ def saturated(values, type):
 
 def test_floats_to_integers_truncate_and_saturate(batch):
     pairs = itertools.product((F64, F32, F16, BF16, E4M3), INTEGERS)
-    for source, target, run in [(*pair, converter(batch, *pair)) for pair in pairs]:
+    for source, target, run in [(*pair, batch.conversion(*pair)) for pair in pairs]:
         x = samples(source)
         assert_same(run(x), saturated(np.trunc(value_of(x, source)), target), x)
 
@@ -118,7 +113,7 @@ def test_floats_to_integers_truncate_and_saturate(batch):
 def test_floats_to_integers_follow_a_rounding_mode(batch):
     modes = zip([FPRoundingMode.RTE, *DIRECTED], [np.rint, np.trunc, np.ceil, np.floor], strict=True)
     x, target = samples(F32), Int(8, True)
-    for reference, run in [(reference, converter(batch, F32, target, rounding=mode)) for mode, reference in modes]:
+    for reference, run in [(reference, batch.conversion(F32, target, rounding=mode)) for mode, reference in modes]:
         assert_same(run(x), saturated(reference(x.astype(np.float64)), target), x)
 
 
@@ -136,7 +131,7 @@ def directed(values, format, mode):
 def test_directed_rounding_of_floats(batch):
     pairs = [(F64, F32), (F64, F16), (F32, F16), (F32, BF16), (F32, E4M3), (F16, E5M2)]
     cases = [(*pair, mode) for pair in pairs for mode in DIRECTED]
-    for source, target, mode, run in [(s, t, m, converter(batch, s, t, rounding=m)) for s, t, m in cases]:
+    for source, target, mode, run in [(s, t, m, batch.conversion(s, t, rounding=m)) for s, t, m in cases]:
         x = samples(source)
         assert_same(run(x), directed(value_of(x, source), target, mode), x)
 
@@ -144,14 +139,14 @@ def test_directed_rounding_of_floats(batch):
 def test_directed_rounding_of_integers(batch):
     pairs = [(Int(32, True), F32), (Int(32, False), F16), (Int(64, False), F32), (Int(64, True), F64)]
     cases = [(*pair, mode) for pair in pairs for mode in DIRECTED]
-    for source, target, mode, run in [(s, t, m, converter(batch, s, t, rounding=m)) for s, t, m in cases]:
+    for source, target, mode, run in [(s, t, m, batch.conversion(s, t, rounding=m)) for s, t, m in cases]:
         x = integer_samples(source)
         assert_same(run(x), directed(x.astype(object), target, mode), x)
 
 
 def test_integers_to_integers_wrap_or_saturate(batch):
     cases = list(itertools.product(INTEGERS[::3], INTEGERS[:6], (False, True)))
-    for source, target, saturate, run in [(s, t, c, converter(batch, s, t, saturate=c)) for s, t, c in cases]:
+    for source, target, saturate, run in [(s, t, c, batch.conversion(s, t, saturate=c)) for s, t, c in cases]:
         x, info = integer_samples(source), np.iinfo(dtype_of(target))
         assert_same(run(x), (np.clip(x, info.min, info.max) if saturate else x).astype(info.dtype), x)
 
@@ -159,4 +154,4 @@ def test_integers_to_integers_wrap_or_saturate(batch):
 def test_bits_above_a_four_bit_float_are_ignored(batch):
     codes = np.arange(256, dtype=np.uint8)
     dtype = dtype_of(Float(E2M1))
-    assert_same(converter(batch, E2M1, F32)(codes.view(dtype)), (codes & 15).view(dtype).astype(np.float32), codes)
+    assert_same(batch.conversion(E2M1, F32)(codes.view(dtype)), (codes & 15).view(dtype).astype(np.float32), codes)

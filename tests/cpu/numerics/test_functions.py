@@ -1,5 +1,6 @@
 import itertools
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pytest
@@ -7,8 +8,9 @@ from numerics_harness import BINARY, UNARY, Batch, assert_same, host_named, pair
 
 from spirula.cpu.host import Host
 from spirula.cpu.jit import compile_assembly
+from spirula.cpu.numerics import math
 from spirula.errors import Error
-from spirula.floats import BF16, F16, F32, F64, FORMATS
+from spirula.floats import F16, F32, F64, FORMATS
 from spirula.spirv.enums import FPRoundingMode
 from spirula.spirv.types import I32, U64, Float
 
@@ -64,9 +66,9 @@ def test_remainders_are_exact(batch, format):
 
 @pytest.mark.parametrize("format", IEEE, ids=str)
 def test_exponents_are_exact(batch, format):
-    type, name = Float(format), batch.library.function
-    ldexp = batch.add(name("ldexp", format, batch.lanes), [type, I32], type)
-    exponent = batch.add(name("frexp_exponent", format, batch.lanes), [type], I32)
+    type = Float(format)
+    ldexp = batch.add(partial(math, "ldexp"), [type, I32], type)
+    exponent = batch.add(partial(math, "frexp_exponent"), [type], I32)
     mantissa = batch.function("frexp_mantissa", format)
     x = values(format)
     n = np.random.default_rng(0).integers(-3 * format.bias, 3 * format.bias, len(x), np.int32)
@@ -115,9 +117,9 @@ def test_exact_cases_are_exact():
     assert_same(pow(np.full_like(n, 2), n), powers, n)
 
 
-def test_a_function_is_refused_for_a_format_without_arithmetic():
-    with pytest.raises(Error, match="exp is not defined for bf16"):
-        Batch(host_named("host"), 1).function("exp", BF16)
+def test_a_function_is_refused_for_a_format_that_spirv_does_not_allow():
+    with pytest.raises(Error, match="exp is not defined for f64"):
+        Batch(host_named("host"), 1).function("exp", F64)
 
 
 def test_aarch64_code_generates_and_calls_no_routine():
@@ -127,10 +129,10 @@ def test_aarch64_code_generates_and_calls_no_routine():
     for format in IEEE:
         batch.function("fma", format, 3)
         batch.function("fmod", format, 2)
-    for type in [*map(Float, FORMATS), I32, U64]:
-        for source, target in (Float(F32), type), (type, Float(F16)):
-            batch.add(batch.library.convert(source, target, 4, rounding=FPRoundingMode.RTZ), [source], target)
-    assembly = compile_assembly(batch.text(), batch.library.host)
+    for type in [*FORMATS, I32, U64]:
+        for source, target in (F32, type), (type, F16):
+            batch.conversion(source, target, rounding=FPRoundingMode.RTZ)
+    assembly = compile_assembly(batch.text(), batch.unit.host)
     called = {line.split()[1] for line in assembly.splitlines() if line.startswith("\tbl\t")}
     assert "fmla" in assembly
     assert called

@@ -13,8 +13,8 @@ from typing import Any, final
 from spirula.cpu.host import Host
 from spirula.cpu.ir.graph import FLOAT_COMPARISONS, FORMATS, INTEGER_COMPARISONS
 from spirula.cpu.ir.integers import OPCODES
-from spirula.cpu.numerics import Library
 from spirula.cpu.operators import Operators
+from spirula.floats import Format
 
 _INSTRUCTIONS = frozenset({*OPCODES, "fadd", "fsub", "fmul", "fdiv"}) - INTEGER_COMPARISONS
 _INTRINSICS = {"ftrunc": "trunc", "roundeven": "rint"}
@@ -67,6 +67,33 @@ class Value(Operators):
         if kind == self.kind:
             return self
         return self.f.value(kind, self.lanes, f"{op} {self} to {type_name(kind, self.lanes)}")
+
+    @property
+    def format(self) -> Format:
+        return FORMATS[self.kind]
+
+    def __abs__(self) -> Value:
+        return self.apply("fabs")
+
+    def __rtruediv__(self, other: float) -> Value:
+        return self.like(other) / self
+
+    def is_nan(self) -> Value:
+        return self.apply("uno", self)
+
+    def is_negative(self) -> Value:
+        """Whether the top bit is set, of an integer or a float."""
+        return self.as_integer().apply("slt", 0)
+
+    def with_sign_of(self, other: Value) -> Value:
+        return self.apply("copysign", other)
+
+    def at_least(self, bound: float) -> Value:
+        """Integers count as signed here, and a NaN stays. This is one instruction on x86, as `llvm.maxnum` is not."""
+        return (self < bound).select(self.like(bound), self) if self.is_float else self.apply("smax", bound)
+
+    def at_most(self, bound: float) -> Value:
+        return (self > bound).select(self.like(bound), self) if self.is_float else self.apply("smin", bound)
 
     def regrouped(self, kind: str) -> Value:
         """The same bits as lanes of another kind. A mask becomes an integer with `i{lanes}`."""
@@ -222,10 +249,16 @@ class Function:
 
     def outlined(self, write: Writer, key: tuple[object, ...], *arguments: Value, cold: bool = False) -> Any:
         """Call the helper that `write(f, *key, *arguments)` writes once for the module; its result, if it has one."""
-        helper = self.unit.helper(write, key, [argument.type for argument in arguments], cold)
+        helper = self.unit.helper(write, key, [a.type for a in arguments], "noinline" + " cold optsize" * cold)
         if helper.result is None:
             return self.call(helper.name, *arguments)
         return self.call_for(helper.name, helper.result.kind, helper.result.lanes, *arguments)
+
+    def inlined(self, write: Writer, key: tuple[object, ...], *arguments: Value) -> Value:
+        """Like `outlined`, for a pure function that is to be inlined: LLVM copies code faster than we write it."""
+        helper = self.unit.helper(write, key, [argument.type for argument in arguments], "alwaysinline")
+        assert helper.result is not None
+        return self.pure_call(helper.name, helper.result.kind, helper.result.lanes, *arguments)
 
     def copy(self, target: Value, source: Value, size: int) -> None:
         self.call("@llvm.memcpy", target, source, self.constant("i64", size), self.constant("i1", 0))
@@ -338,7 +371,6 @@ class Unit:
 
     def __init__(self, host: Host) -> None:
         self.host = host
-        self.numerics = Library(host)
         self.functions: list[Function] = []
         self._helpers: dict[object, Function] = {}
         self._globals: dict[bytes, str] = {}
@@ -347,11 +379,11 @@ class Unit:
         self.functions.append(Function(self, name, parameters, attributes))
         return self.functions[-1]
 
-    def helper(self, write: Writer, key: tuple[object, ...], parameters: Sequence[str], cold: bool) -> Function:
+    def helper(self, write: Writer, key: tuple[object, ...], parameters: Sequence[str], attributes: str) -> Function:
         identity = (write, *key, *parameters)
         if identity not in self._helpers:
             name = f"@{write.__name__.strip('_')}.{len(self.functions)}"
-            f = self._helpers[identity] = self.function(name, parameters, "noinline" + " cold optsize" * cold)
+            f = self._helpers[identity] = self.function(name, parameters, attributes)
             f.leave(write(f, *key, *f.parameters))
         return self._helpers[identity]
 
@@ -359,7 +391,7 @@ class Unit:
         return Value(f, "ptr", 1, self._globals.setdefault(content, f"@data.{len(self._globals)}"))
 
     def text(self, exported: Sequence[str], finish: Callable[[Function], list[str]]) -> str:
-        pieces = [self.numerics.text(), _METADATA]
+        pieces = [_METADATA]
         for content, name in self._globals.items():
             escaped = "".join(f"\\{byte:02x}" for byte in content)
             pieces.append(f'{name} = private constant [{len(content)} x i8] c"{escaped}", align 64')

@@ -15,10 +15,10 @@ from spirula.cpu.emit.addresses import Address
 from spirula.cpu.emit.bounds import Bounds
 from spirula.cpu.emit.emitter import Emitter, lowers
 from spirula.cpu.emit.llvm import Function, Value
-from spirula.cpu.emit.scalars import converted
 from spirula.cpu.emit.shuffles import permuted, split
 from spirula.cpu.emit.stores import store_group, write_run
 from spirula.cpu.ir.nodes import Node, Tile
+from spirula.cpu.numerics import converted
 from spirula.cpu.translate.scalars import FLOAT32
 from spirula.cpu.translate.values import kind_of
 from spirula.spirv import layout, types

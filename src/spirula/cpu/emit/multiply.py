@@ -11,10 +11,11 @@ from math import gcd
 from spirula.cpu.emit.emitter import Emitter, lowers
 from spirula.cpu.emit.llvm import Cell, Function, Value
 from spirula.cpu.emit.matrices import once
-from spirula.cpu.emit.scalars import SIGN_BITS, byte_products, converted, has_byte_products
+from spirula.cpu.emit.scalars import SIGN_BITS, byte_products, has_byte_products
 from spirula.cpu.emit.shuffles import permuted
 from spirula.cpu.ir.graph import FORMATS
 from spirula.cpu.ir.nodes import Node, Tile
+from spirula.cpu.numerics import converted, math
 from spirula.cpu.translate.scalars import FLOAT32, Number
 from spirula.spirv import types
 from spirula.spirv.enums import CooperativeMatrixOperands as Flags
@@ -93,8 +94,7 @@ class _Product:
         if self.packed:
             total.set(byte_products(total.get(), a, b, self._b_signed))
         elif isinstance(self.working, types.Float):
-            fma = self._f.unit.numerics.function("fma", self.working.format, self.lanes)
-            total.set(self._f.pure_call(fma, total.kind, self.lanes, a, b, total.get()))
+            total.set(math("fma", a, b, total.get()))
         else:
             total.set(total.get() + a * b)
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 from spirula.cpu.emit.llvm import Function, Value
 from spirula.cpu.emit.shuffles import joined
 from spirula.cpu.ir.nodes import Node
-from spirula.cpu.translate.scalars import Number
-from spirula.cpu.translate.values import kind_of
+from spirula.cpu.numerics import converted, math
 
 SIGN_BITS = 0x80808080
 
@@ -21,9 +20,7 @@ def compute(node: Node, args: list[Value]) -> Value:
     if op in ("convert", "narrow"):
         return converted(a, *node.detail)
     if op == "math":
-        args = f.spread_all(args)
-        (name, format), lanes = node.detail, args[0].lanes
-        return f.pure_call(f.unit.numerics.function(name, format, lanes), node.kind, lanes, *args)
+        return math(node.detail[0], *args)
     if op in ("udiv", "urem", "sdiv", "srem") and max(a.lanes, args[1].lanes) > 1 and node.args[1].op != "const":
         return _divide(op, *f.spread_all(args))
     if op in ("umul.high", "smul.high"):
@@ -33,11 +30,6 @@ def compute(node: Node, args: list[Value]) -> Value:
         x, y = f.spread_all(args)
         return _dot4(x, y, *node.detail)
     return a.apply(op, *args[1:])
-
-
-def converted(x: Value, source: Number, target: Number, saturate: bool = False, rounding: int | None = None) -> Value:
-    name = x.f.unit.numerics.convert(source, target, x.lanes, saturate, rounding)
-    return x.f.pure_call(name, kind_of(target), x.lanes, x)
 
 
 def _divide(op: str, a: Value, b: Value) -> Value:

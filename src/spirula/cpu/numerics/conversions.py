@@ -9,8 +9,9 @@ from __future__ import annotations
 
 from math import inf, ldexp, nan
 
+from spirula.cpu.emit.llvm import Function, Value
 from spirula.cpu.host import Host
-from spirula.cpu.numerics.ir import Value, register_type, where
+from spirula.cpu.numerics.idioms import as_format, register_type, where
 from spirula.floats import BF16, F16, F32, F64, MXINT8, UE8M0, Format
 from spirula.spirv.enums import FPRoundingMode
 from spirula.spirv.types import Float, Int
@@ -18,7 +19,9 @@ from spirula.spirv.types import Float, Int
 _TO_INTEGRAL = {FPRoundingMode.RTE: "rint", FPRoundingMode.RTP: "ceil", FPRoundingMode.RTN: "floor"}
 
 
-def convert(x: Value, source: Float | Int, target: Float | Int, saturate: bool, rounding: int | None) -> Value:
+def convert(
+    f: Function, source: Float | Int, target: Float | Int, saturate: bool, rounding: int | None, x: Value
+) -> Value:
     if isinstance(target, Int):
         if isinstance(source, Int):
             return _resize_integer(x, source, target, saturate)
@@ -43,14 +46,14 @@ def widen(x: Value, format: Format) -> Value:
     if format in (F32, F64):
         return x
     if format is F16:
-        return x.cast("fpext", "float") if _converts_half(x.body.host) else _widen_half(x.bits())
+        return x.cast("fpext", "float") if _converts_half(x.f.unit.host) else _widen_half(x.as_integer())
     if format is BF16:
-        return (x.resize(32) << 16).as_format(F32)
+        return as_format(x.resize(32) << 16, F32)
     if format is MXINT8:
         return x.cast("sitofp", "float") * (1 / 64)
     if format is UE8M0:  # the least code is a float32 subnormal
         code = x.resize(32)
-        return where(code.equals(0xFF), nan, (code << 23).at_least(1 << 22).as_format(F32))
+        return where(code.eq(0xFF), nan, as_format((code << 23).at_least(1 << 22), F32))
     scaled = widen(_fields_as_half(x, format), F16)
     return scaled if format.bias == F16.bias else scaled * 2.0 ** (F16.bias - format.bias)
 
@@ -63,9 +66,9 @@ def _fields_as_half(x: Value, format: Format) -> Value:
         # from the NaN, so the exclusive or leaves it set for the NaN and clear for every number.
         assert spare == 1
         bits = x.resize(16, signed=True) << (F16.mantissa - format.mantissa)
-        return (bits ^ ((bits + (1 << (F16.mantissa - format.mantissa))) & 0x4000)).as_format(F16)
+        return as_format(bits ^ ((bits + (1 << (F16.mantissa - format.mantissa))) & 0x4000), F16)
     bits = x.resize(16) << (16 - format.bits)
-    return (bits.shift_signed(spare) & (0x8000 | 0x7FFF >> spare)).as_format(F16)
+    return as_format(bits.apply("ashr", spare) & (0x8000 | 0x7FFF >> spare), F16)
 
 
 def _widen_half(bits: Value) -> Value:
@@ -73,17 +76,17 @@ def _widen_half(bits: Value) -> Value:
     code = bits & 0x7FFF
     normal = (code << 13) + ((F32.bias - F16.bias) << 23)
     subnormal = code.cast("sitofp", "float") * F16.decode(1)
-    magnitude = where(code < 0x400, subnormal.bits(), where(code > F16.largest_code, normal | 0xFF << 23, normal))
-    return (magnitude | (bits & 1 << 31)).as_format(F32)
+    magnitude = where(code < 0x400, subnormal.as_integer(), where(code > F16.largest_code, normal | 0xFF << 23, normal))
+    return as_format(magnitude | (bits & 1 << 31), F32)
 
 
 def narrow(x: Value, format: Format, saturate: bool = False) -> Value:
     """A float32 or float64 rounded to nearest even, with overflow as `Format.encode` has it."""
-    if format in (F32, F64, BF16) or (format is F16 and x.format is F32 and _converts_half(x.body.host)):
+    if format in (F32, F64, BF16) or (format is F16 and x.format is F32 and _converts_half(x.f.unit.host)):
         if saturate:
             x = x.at_most(format.largest).at_least(-format.largest)
         if format is BF16:
-            bits = x.bits()
+            bits = x.as_integer()
             rounded = bits + 0x7FFF + ((bits >> 16) & 1)
             return (where(x.is_nan(), bits | 1 << 22, rounded) >> 16).resize(16)
         return x.cast("fpext" if format is F64 else "fptrunc", register_type(format))
@@ -91,7 +94,7 @@ def narrow(x: Value, format: Format, saturate: bool = False) -> Value:
         return _narrow_to_power(x, saturate)
     if format is MXINT8:
         steps = _to_integer(x * 128, Int(16, True), None).at_most(254).at_least(-254)
-        return (where(steps < 0, steps, steps + 1).shift_signed(1)).resize(8)  # halves go away from zero
+        return (where(steps.is_negative(), steps, steps + 1).apply("ashr", 1)).resize(8)  # halves go away from zero
     return _narrow_by_addition(x, format, saturate)
 
 
@@ -99,25 +102,25 @@ def _narrow_by_addition(x: Value, format: Format, saturate: bool) -> Value:
     """Round by adding a power of two whose last place is that of the result, which leaves the mantissa in the sum's
     low bits. Holding that power at the least normal exponent rounds subnormals, and a carry raises the exponent.
     """
-    wide, bits = x.format, x.bits()
+    wide, bits = x.format, x.as_integer()
     dropped = wide.mantissa - format.mantissa
     ceiling = format.largest  # the number whose code everything larger gets
     if not saturate and format.specials != "none":
         ceiling += format.largest - format.decode(format.largest_code - 1)
-    magnitude = abs(x).bits().at_most(wide.encode(ceiling))
+    magnitude = abs(x).as_integer().at_most(wide.encode(ceiling))
     least = wide.encode(ldexp(1.0, 1 - format.bias))
     power = (magnitude & wide.encode(inf)).at_least(least)
     rebias = -(least >> dropped) % (1 << max(8, format.bits))  # rides along in the low bits; even, so ties are kept
-    total = magnitude.as_format(wide) + (power + ((dropped << wide.mantissa) + rebias)).as_format(wide)
-    code = total.bits() + (power >> dropped)
+    total = as_format(magnitude, wide) + as_format(power + ((dropped << wide.mantissa) + rebias), wide)
+    code = total.as_integer() + (power >> dropped)
     code = code | ((bits >> (wide.bits - format.bits)) & 1 << (format.bits - 1))
     if saturate or format.specials != "nan":  # otherwise a NaN has overflowed to NaN
         code = where(x.is_nan(), format.encode(nan), code)
-    return code.resize(max(8, format.bits)).as_format(format)
+    return as_format(code.resize(max(8, format.bits)), format)
 
 
 def _narrow_to_power(x: Value, saturate: bool) -> Value:
-    exponent = (x.cast("fpext", "double").bits() + (1 << 51)) >> 52
+    exponent = (x.cast("fpext", "double").as_integer() + (1 << 51)) >> 52
     code = (exponent - (F64.bias - UE8M0.bias)).at_least(0).at_most(UE8M0.largest_code + (not saturate))
     return where(x > 0, code, 0xFF).resize(8)
 
@@ -126,21 +129,21 @@ def _round(x: Value, format: Format, saturate: bool, rounding: int | None) -> Va
     nearest = narrow(x, format, saturate)
     if rounding is None or rounding == FPRoundingMode.RTE or format in (x.format, F64, UE8M0, MXINT8):
         return nearest
-    wanted, got = abs(x), abs(widen(nearest, format)).cast("fpext", x.element)
+    wanted, got = abs(x), abs(widen(nearest, format)).cast("fpext", x.kind)
     too_large = ~(got <= wanted) & (wanted < inf)  # an overflow to NaN counts
     too_small = got < wanted
     if saturate or format.specials == "none":
         too_small &= got < format.largest
-    return _redirect(nearest, x < 0, too_large, too_small, rounding).as_format(format)
+    return as_format(_redirect(nearest, x < 0, too_large, too_small, rounding), format)
 
 
 def _redirect(nearest: Value, negative: Value, too_large: Value, too_small: Value, rounding: int) -> Value:
     """The bits of a directed rounding: those of the nearest number, or of its neighbour if that one erred."""
-    code = nearest.bits()
-    inward = code - too_large.resize(code.width)
+    code = nearest.as_integer()
+    inward = code - too_large.resize(code.bits)
     if rounding == FPRoundingMode.RTZ:
         return inward
-    outward = code + too_small.resize(code.width)
+    outward = code + too_small.resize(code.bits)
     return where(negative, inward, outward) if rounding == FPRoundingMode.RTP else where(negative, outward, inward)
 
 
@@ -150,8 +153,8 @@ def _from_integer(x: Value, source: Int, format: Format, rounding: int | None) -
         return nearest
     negative = nearest < 0
     wanted, got = where(negative, -x, x), _to_integer(abs(nearest), Int(source.bits, False), None)
-    too_large = wanted.below(got) | (nearest >= 2.0**source.bits)
-    return _redirect(nearest, negative, too_large, got.below(wanted), rounding).as_format(format)
+    too_large = (wanted < got) | (nearest >= 2.0**source.bits)
+    return as_format(_redirect(nearest, negative, too_large, got < wanted, rounding), format)
 
 
 def _range(type: Int) -> tuple[int, int]:
@@ -162,7 +165,7 @@ def _range(type: Int) -> tuple[int, int]:
 def _to_integer(x: Value, target: Int, rounding: int | None) -> Value:
     """Toward zero unless told otherwise. `llvm.fptosi.sat` means the same, but x86 takes it one lane at a time."""
     if rounding in _TO_INTEGRAL:
-        x = x.intrinsic(_TO_INTEGRAL[rounding])
+        x = x.apply(_TO_INTEGRAL[rounding])
     low, high = _range(target)
     bounded = where(x > low, x, low)  # takes a NaN to `low`
     if target.bits < 32:
@@ -178,5 +181,5 @@ def _resize_integer(x: Value, source: Int, target: Int, saturate: bool) -> Value
         if least < low:
             x = x.at_least(low)
         if most > high:
-            x = x.intrinsic("smin" if source.signed else "umin", high)
+            x = x.apply("smin" if source.signed else "umin", high)
     return x.resize(target.bits, signed=source.signed)

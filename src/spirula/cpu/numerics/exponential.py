@@ -9,9 +9,10 @@ from __future__ import annotations
 import math
 from math import inf, nan
 
+from spirula.cpu.emit.llvm import Value
 from spirula.cpu.numerics import coefficients
 from spirula.cpu.numerics.exact import fma, nearest_integer, polynomial, power_of_two, scale, split
-from spirula.cpu.numerics.ir import Value, where
+from spirula.cpu.numerics.idioms import where
 from spirula.floats import F32
 
 _LN2 = math.log(2)
@@ -73,7 +74,7 @@ def _log_parts(x: Value) -> tuple[Value, Value, Value]:
 
 
 def _log_specials(x: Value, result: Value) -> Value:
-    return where(x > 0, where(x < inf, result, inf), where(x.equals(0), result.like(-inf), nan))
+    return where(x > 0, where(x < inf, result, inf), where(x.eq(0), result.like(-inf), nan))
 
 
 def log(x: Value) -> Value:
@@ -103,13 +104,13 @@ _HUGE = 2.0**30  # from here on, x + sqrt(x^2 + 1) is 2x, which may overflow whe
 def asinh(x: Value) -> Value:
     size = abs(x)
     huge = size > _HUGE
-    excess = fma(size, size / (fma(size, size, 1).intrinsic("sqrt") + 1), size)
+    excess = fma(size, size / (fma(size, size, 1).apply("sqrt") + 1), size)
     return _log1p(where(huge, size, excess), huge).with_sign_of(x)
 
 
 def acosh(x: Value) -> Value:
     huge, above = x > _HUGE, x - 1
-    excess = above + fma(above, above, above + above).intrinsic("sqrt")
+    excess = above + fma(above, above, above + above).apply("sqrt")
     return where(x < 1, nan, _log1p(where(huge, x, excess), huge))
 
 
@@ -142,13 +143,13 @@ def pow(x: Value, y: Value) -> Value:
     odd = integral & ~_is_integral(y * 0.5)
     result = where(odd, result.with_sign_of(x), result)
     result = where((x < 0) & (size < inf) & ~integral, nan, result)
-    return where(y.equals(0) | x.equals(1) | (size.equals(1) & abs(y).equals(inf)), 1, result)
+    return where(y.eq(0) | x.eq(1) | (size.eq(1) & abs(y).eq(inf)), 1, result)
 
 
 def _is_integral(x: Value) -> Value:
     size = abs(x)
-    return (size >= 2.0**23) | ((size + 2.0**23) - 2.0**23).equals(size)
+    return (size >= 2.0**23) | ((size + 2.0**23) - 2.0**23).eq(size)
 
 
 def inversesqrt(x: Value) -> Value:
-    return 1 / x.intrinsic("sqrt")
+    return 1 / x.apply("sqrt")

@@ -11,10 +11,11 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from math import inf, nan, pi
 
+from spirula.cpu.emit.llvm import Function, Value
 from spirula.cpu.numerics import coefficients
 from spirula.cpu.numerics.exact import fma, nearest_integer, polynomial
 from spirula.cpu.numerics.exponential import tail
-from spirula.cpu.numerics.ir import Value, where
+from spirula.cpu.numerics.idioms import as_format, rarely, where
 from spirula.floats import F32
 
 _FAR = 2.0**20
@@ -34,7 +35,7 @@ def _reduce_near(size: Value) -> tuple[Value, Value]:
 
 def _reduce_far(size: Value) -> tuple[Value, Value]:
     # size = mantissa * 2^e. Bits of 2/pi worth 2^(2 - e) or more add whole turns, so take the 96 that follow them.
-    bits = size.bits()
+    bits = size.as_integer()
     mantissa = ((bits & 0x7FFFFF) | 0x800000).resize(64)
     start = (bits >> 23) - (F32.bias + F32.mantissa + 2 - 32)  # counted from a word of zeros before the point
     table = [_TWO_OVER_PI >> shift & 0xFFFFFFFF for shift in range(224, -1, -32)]
@@ -44,16 +45,20 @@ def _reduce_far(size: Value) -> tuple[Value, Value]:
         for skipped in range(1, 5):
             word = where(start >= 32 * skipped, table[first + skipped], word)
         words.append(word)
-    high, middle, low = (words[i].intrinsic("fshl", words[i + 1], start).resize(64) * mantissa for i in range(3))
+    high, middle, low = (words[i].apply("fshl", words[i + 1], start).resize(64) * mantissa for i in range(3))
     turns = (high << 32) + middle + (low >> 32)  # in units of 2^-64
     rest = (turns << 2).cast("sitofp", "double") * (pi / 2 * 2.0**-64)
     return ((turns + (1 << 61)) >> 62).resize(32), where(size < inf, rest.cast("fptrunc", "float"), nan)
 
 
-def _periodic(name: str, x: Value, finish: Callable[[Value, Value], Value]) -> Value:
+def _far(f: Function, finish: Callable[[Value, Value], Value], size: Value) -> Value:
+    return finish(*_reduce_far(size))
+
+
+def _periodic(x: Value, finish: Callable[[Value, Value], Value]) -> Value:
     """`finish(quarter turns, rest)` of |x|."""
     size = abs(x)
-    return x.body.rarely(size > _FAR, finish(*_reduce_near(size)), name, lambda far: finish(*_reduce_far(far)), size)
+    return rarely(size > _FAR, finish(*_reduce_near(size)), _far, (finish,), size)
 
 
 def _odd_polynomial(x: Value, square: Value, terms: Sequence[float]) -> Value:
@@ -67,29 +72,33 @@ def _sin_and_cos(rest: Value) -> tuple[Value, Value]:
 
 def _flip(x: Value, sign: Value) -> Value:
     """`x`, negated where the top bit of `sign` is set."""
-    return (x.bits() ^ (sign & 1 << 31)).as_format(F32)
+    return as_format(x.as_integer() ^ (sign & 1 << 31), F32)
 
 
 def _sine(quarters: Value, rest: Value) -> Value:
-    return _flip(where((quarters & 1).equals(0), *_sin_and_cos(rest)), quarters << 30)
+    return _flip(where((quarters & 1).eq(0), *_sin_and_cos(rest)), quarters << 30)
+
+
+def _cosine(quarters: Value, rest: Value) -> Value:
+    return _sine(quarters + 1, rest)
 
 
 def _tangent(quarters: Value, rest: Value) -> Value:
     sine, cosine = _sin_and_cos(rest)
-    even = (quarters & 1).equals(0)
+    even = (quarters & 1).eq(0)
     return where(even, sine, -cosine) / where(even, cosine, sine)
 
 
 def sin(x: Value) -> Value:
-    return _flip(_periodic("far.sin", x, _sine), x.bits())
+    return _flip(_periodic(x, _sine), x.as_integer())
 
 
 def cos(x: Value) -> Value:
-    return _periodic("far.cos", x, lambda quarters, rest: _sine(quarters + 1, rest))
+    return _periodic(x, _cosine)
 
 
 def tan(x: Value) -> Value:
-    return _flip(_periodic("far.tan", x, _tangent), x.bits())
+    return _flip(_periodic(x, _tangent), x.as_integer())
 
 
 def _subtract_from(constant: float, x: Value) -> Value:
@@ -100,7 +109,7 @@ def _arcsine(size: Value) -> tuple[Value, Value]:
     """Whether `size` is above a half, and then its arccosine, or else its arcsine."""
     steep = size > 0.5
     square = where(steep, fma(size, -0.5, 0.5), size * size)  # acos x = 2 asin sqrt((1 - x) / 2)
-    angle = _odd_polynomial(where(steep, square.intrinsic("sqrt"), size), square, coefficients.ASIN)
+    angle = _odd_polynomial(where(steep, square.apply("sqrt"), size), square, coefficients.ASIN)
     return steep, where(steep, angle + angle, angle)
 
 
@@ -129,6 +138,6 @@ def atan2(y: Value, x: Value) -> Value:
     rise, run = abs(y), abs(x)
     steep = rise > run
     ratio = where(steep, run, rise) / where(steep, rise, run)
-    ratio = where(rise.equals(run), where(rise > 0, x.like(1), 0), ratio)  # two zeros, or two infinities
+    ratio = where(rise.eq(run), where(rise > 0, x.like(1), 0), ratio)  # two zeros, or two infinities
     angle = _arctangent(ratio, steep)
-    return where(x.bits() < 0, _subtract_from(pi, angle), angle).with_sign_of(y)
+    return where(x.is_negative(), _subtract_from(pi, angle), angle).with_sign_of(y)
