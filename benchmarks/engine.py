@@ -32,6 +32,7 @@ from spirula.vulkan import api
 
 LAVAPIPE = "llvmpipe"
 MIB = 1 << 20
+SMALLEST = 64  # the side of a GEMM
 BLAS_SPIN_SECONDS = 0.2  # its threads keep their cores busy for a while after a product
 
 
@@ -101,19 +102,20 @@ def built(w: Workload, **options: object) -> tuple[Callable[[], object], float]:
     return lambda: kernel.run(w.groups, bindings, w.push), seconds
 
 
-def measure(w: Workload, budget: float) -> Result:
+def measure(w: Workload, tiny: Workload, budget: float) -> Result:
+    """Builds are timed on `tiny`, so that no allocation for large buffers counts as part of them."""
     r = Result(w.name, w.work, w.unit, w.expected.nbytes)
     with patch.dict(os.environ, SPIRULA_CACHE="off"):
-        run, r.cold = built(w)
-    r.run = best_of(run, budget)
+        r.cold = built(tiny)[1]
+    r.run = best_of(built(w)[0], budget)
     with patch.dict(os.environ, SPIRULA_THREADS="1"):
         r.one_thread = best_of(built(w)[0], budget / 2)
-    r.cached = built(w)[1]
+    r.cached = built(tiny)[1]
     checked = built(w, check=True)[0]
     r.checked, r.shadow = best_of(checked, budget / 2, at_least=1), peak_bytes(checked)
     try:
-        run, r.peer_cold = built(replace(w, **w.peer), device=LAVAPIPE)
-        r.peer_run = best_of(run, budget)
+        r.peer_cold = built(replace(tiny, **tiny.peer), device=LAVAPIPE)[1]
+        r.peer_run = best_of(built(replace(w, **w.peer), device=LAVAPIPE)[0], budget)
     except spirula.Error as error:
         print(f"{w.name} on lavapipe: {error}", file=sys.stderr)
     if w.matmul:
@@ -177,9 +179,9 @@ def print_dispatch() -> None:
 
 
 def print_growth(n: int, budget: float) -> None:
-    """The smaller buffers should not fit the caches either."""
+    """Even the smaller buffers, about 100 MB, should not fit the processor's caches."""
     rows = []
-    for make in (lambda scale: stream(4 * n * n * scale), lambda scale: reduction(4 * n * scale, 2 * n)):
+    for make in (lambda scale: stream(8 * n * n * scale), lambda scale: reduction(12 * n * scale, 2 * n)):
         pair = make(1), make(10)
         for check in False, True:
             runs = [built(w, check=check)[0] for w in pair]
@@ -195,7 +197,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that it all works")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="write the rates as an SVG chart")
     args = parser.parse_args()
-    n, budget = (64, 0.0) if args.quick else (1024, 0.6)
+    n, budget = (SMALLEST, 0.0) if args.quick else (1024, 0.6)
     os.environ["MESA_SHADER_CACHE_DISABLE"] = "true"
     if prefix := os.environ.get("SPIRULA_PEERS"):
         os.environ["VK_DRIVER_FILES"] = os.pathsep.join(map(str, Path(prefix).glob("share/vulkan/icd.d/lvp_icd*")))
@@ -203,7 +205,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as os.environ["SPIRULA_CACHE_DIR"]:
         os.environ.pop("SPIRULA_CACHE", None)
         print_dispatch()  # first, so that no build below pays for imports
-        results = [measure(w, budget) for w in workloads(n) if re.search(args.pattern, w.name)]
+        pairs = zip(workloads(n), workloads(SMALLEST), strict=True)
+        results = [measure(w, tiny, budget) for w, tiny in pairs if re.search(args.pattern, w.name)]
         print_speed(results)
         print_checking(results)
         if not args.pattern:
