@@ -2,6 +2,8 @@
 
 from random_kernels.tree import If, Undefined, literal
 
+_SUBGROUP_SIZE = 8  # at which each step is checked to be well defined
+
 
 def reduce(program, fails):
     """Change `program` in place for as long as `fails(program)` stays true."""
@@ -12,6 +14,7 @@ def reduce(program, fails):
         before = items[:]
         items[i : i + 1] = replacement
         try:
+            program.expected(_SUBGROUP_SIZE)
             if len(smaller := program.source()) < len(source) and fails(program):
                 source = smaller
                 return True

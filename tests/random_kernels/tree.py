@@ -12,7 +12,7 @@ BOOL, UINT = np.dtype(bool), np.dtype(np.uint32)
 
 
 class Undefined(Exception):
-    """The kernel indexed out of range, which only a step of reduction can bring about."""
+    """The kernel races or indexes out of range, which only a step of reduction can bring about."""
 
 
 def type_name(type):
@@ -123,7 +123,10 @@ class Cell:
         return result
 
     def store(self, state, mask, values):
-        state[self.variable][self.locate(state, mask)[1]] = values[mask]
+        rows, columns = self.locate(state, mask)[1]
+        if len(np.unique(rows * (self.variable.length or 1) + columns)) < len(rows):
+            raise Undefined(f"a race on {self}")
+        state[self.variable][rows, columns] = values[mask]
 
 
 # A statement has `operands` and `blocks`, which reduction may shrink. `run` returns the mask of those who go on.
