@@ -1,6 +1,6 @@
 """What a WGSL entry point asks of the pipeline that runs it, which SPIR-V has no instruction for.
 
-Each demand is one `OpSourceExtension "wgsl KIND ENTRY NUMBER"`, so that it survives in the binary and drivers ignore it.
+Each demand is one `OpSourceExtension "wgsl KIND ENTRY NUMBER"`, which survives in the binary and which drivers ignore.
 """
 
 from __future__ import annotations
