@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import count
 
 from spirula.cpu.ir.nodes import Block, Exit, If, Loop, Node, Statement, merged_values
 
@@ -23,6 +24,7 @@ class _Conflicts:
     def __init__(self, body: list[Statement]) -> None:
         self.of: dict[Node, set[Node]] = defaultdict(set)
         self.wishes: dict[tuple[Node, Node], int] = {}  # pairs that would save a copy, with their loop depth
+        self.lasting: set[Node] = set()  # live while the subgroup is suspended
         self._live_at: dict[Block | Loop, set[Node]] = defaultdict(set)
         self._grew = True
         while self._grew:
@@ -53,6 +55,8 @@ class _Conflicts:
                     live.discard(s)
                     if s.op in _OVERWRITTEN and _matrices([s.args[_OVERWRITTEN[s.op]]]):
                         self.wishes[s, s.args[_OVERWRITTEN[s.op]]] = depth
+                if s.traits.suspends:
+                    self.lasting |= live
                 live |= _matrices(s.args)
             elif isinstance(s, Exit):
                 live = self._flow(s.target, s.values, depth)
@@ -72,7 +76,10 @@ class _Conflicts:
 
 
 def assign_slots(body: list[Statement]) -> dict[Node, int]:
-    """A number for each matrix value. Values with the same tile and number share a slot."""
+    """A number for each matrix value. Values with the same tile and number share a slot.
+
+    A negative number is a slot that holds nothing across a suspension, so one serves all subgroups and stays in cache.
+    """
     conflicts = _Conflicts(body)
     sets = {node: {node} for node in conflicts.of}
     for a, b in sorted(conflicts.wishes, key=lambda pair: -conflicts.wishes[pair]):
@@ -83,5 +90,6 @@ def assign_slots(body: list[Statement]) -> dict[Node, int]:
     for node in sorted(sets, key=lambda node: node.serial):
         if node not in numbers:
             taken = {numbers.get(other) for member in sets[node] for other in conflicts.of[member]}
-            numbers.update(dict.fromkeys(sets[node], next(n for n in range(len(taken) + 1) if n not in taken)))
+            free = count(-1, -1) if conflicts.lasting.isdisjoint(sets[node]) else count()
+            numbers.update(dict.fromkeys(sets[node], next(n for n in free if n not in taken)))
     return numbers

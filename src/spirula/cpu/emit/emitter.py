@@ -66,7 +66,7 @@ class Emitter:
         self.some_active = True
         self.resume_points = 0
         self.uses: Counter[object] = Counter()  # for a lowering that inlines only its first few
-        self.matrix_bytes = {False: t.used_bytes[Space.PRIVATE], True: 0}  # by `Tile.shared`
+        self.matrix_bytes = {False: t.used_bytes[Space.PRIVATE], True: 0}  # private, and common
         self._numbers = assign_slots(t.graph.body) if t.has_matrices else {}
         self._slots: dict[tuple[Tile, object], int] = {}
         self._whole: dict[Node, Value] = {}
@@ -181,10 +181,12 @@ class Emitter:
         return node.tile, self._numbers.get(node, "undefined")
 
     def slot(self, tile: Tile, key: object) -> Value:
+        """`key` is a number from `assign_slots`, or the purpose of a slot that is needed only for a moment."""
+        is_common = tile.shared or not isinstance(key, int) or key < 0
         if (tile, key) not in self._slots:
-            start = self._slots[tile, key] = round_up(self.matrix_bytes[tile.shared], 64)
-            self.matrix_bytes[tile.shared] = start + tile.bytes
-        return (self.common if tile.shared else self.private).at(self._slots[tile, key])
+            start = self._slots[tile, key] = round_up(self.matrix_bytes[is_common], 64)
+            self.matrix_bytes[is_common] = start + tile.bytes
+        return (self.common if is_common else self.private).at(self._slots[tile, key])
 
     def matrix(self, node: Node) -> Value:
         return self.slot(*self.slot_of(node))

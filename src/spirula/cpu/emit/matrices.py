@@ -52,19 +52,26 @@ def _move(
     element = f.constant(kind, 0).bits // 8
     capacity = f.unit.host.vector_bits // 8 // element
     across = gcd(length, capacity if not transposes else min(capacity, max(16, 32 // element)))
-    down = gcd(lines, min(16, capacity) if transposes else max(capacity, 256) // across)
-    run = down if transposes else across
-    picks = (
-        [(y, x) for x in range(across) for y in range(down)]
-        if transposes
-        else [divmod(n, across) for n in range(down * across)]
+    down = gcd(
+        lines, min(16, capacity // 2 if element == 2 else capacity) if transposes else max(capacity, 256) // across
     )
+    paired = 2 if transposes and element == 2 and across > 1 else 1  # halves move two to a word, in half the time
+    run, words, capacity = down if transposes else across, across // paired, capacity // paired
+    picks = [(y, x) for x in range(words) for y in range(down)]
+    picks = picks if transposes else sorted(picks)
     lanes = min(capacity, len(picks))
+
+    def runs_of(register: Value) -> list[Value]:
+        parts = [(register >> 16 * half).resize(8 * element).cast("bitcast", kind) for half in range(paired)]
+        return [
+            piece for pieces in zip(*(split(convert(part), run) for part in parts), strict=True) for piece in pieces
+        ]
+
     with f.count(lines, down) as top, f.count(length, across) as left:
         corner = source.at(top * source_stride + left * element)
-        rows = [corner.at(top.like(y) * source_stride).load(f"i{8 * element}", across) for y in range(down)]
+        rows = [corner.at(top.like(y) * source_stride).load(f"i{8 * element * paired}", words) for y in range(down)]
         registers = permuted(rows, [picks[at : at + lanes] for at in range(0, len(picks), lanes)], capacity)
-        runs = [piece for register in registers for piece in split(convert(register.cast("bitcast", kind)), run)]
+        runs = [piece for register in registers for piece in runs_of(register)]
         row, column = (left, top) if transposes else (top, left)
         corner = target.at(row * target_stride + column * (runs[0].bits // 8))
         for y, piece in enumerate(runs):

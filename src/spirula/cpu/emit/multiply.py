@@ -21,7 +21,7 @@ from spirula.spirv import types
 from spirula.spirv.enums import CooperativeMatrixOperands as Flags
 
 _MAX_FLIPPED_BYTES = 1 << 16
-_PRODUCTS_PER_TRIP = 64
+_PRODUCTS_PER_TRIP = 32  # with more, LLVM hoists the broadcasts and spills them
 
 
 @lowers("matrix.multiply")

@@ -26,9 +26,9 @@ def _store(e: Emitter, node: Node) -> None:
         store_group(e, e.groups[node])
 
 
-def _has_masked_stores(e: Emitter, unit: int) -> bool:
-    host = e.f.unit.host
-    return host.has("avx512bw") or (host.has("avx2") and unit >= 4)
+def _has_masked_stores(e: Emitter) -> bool:
+    """AVX2 has them too, but on AMD's processors they are slower than a loop over the lanes."""
+    return e.f.unit.host.has("avx512bw")
 
 
 def store_group(e: Emitter, group: Group) -> None:
@@ -42,7 +42,7 @@ def store_group(e: Emitter, group: Group) -> None:
     address.access(
         lambda plan: _store_windows(e, address, plan, values),
         lambda: _scatter_lanes(e, address, values),
-        _MAX_GAP if _has_masked_stores(e, group.size) else 0,
+        _MAX_GAP if _has_masked_stores(e) else 0,
         distinct=True,
     )
 
@@ -112,7 +112,7 @@ def _store_windows(e: Emitter, address: Address, plan: Plan, values: Sequence[Va
             chosen = mask.regrouped(f"i{mask.lanes}") if mask else f.constant(f"i{value.lanes}", -1)
             bounds.write_partly(copy, offsets[window] + start, unit, chosen)
 
-    masked = _has_masked_stores(e, unit)
+    masked = _has_masked_stores(e)
     safe = f.constant("i1", 1) if address.proven else address.all_inside(plan, offsets)
     if not masked and any(masks):
         safe &= e.active().all() & int(not any(-1 in lanes for *_, lanes in chunks))
