@@ -54,7 +54,7 @@ def test_gathers_up_to_and_past_the_ends(name, low, high):
     x = np.arange(1, 102).astype(TYPES[name])
     indices = np.random.default_rng(high).integers(low, high, 64, dtype=np.int32)
     indices[:2] = low, high - 1
-    body = "void main() { const int at = indices[gl_LocalInvocationIndex]; y[gl_LocalInvocationIndex] = x[at] + x[at + 1]; }"
+    body = "void main() { const uint i = gl_LocalInvocationIndex; y[i] = x[indices[i]] + x[indices[i] + 1]; }"
     np.testing.assert_array_equal(run(body, name, x, indices), picked(x, indices) + picked(x, indices + 1))
 
 
