@@ -70,7 +70,6 @@ FIRST = Want("of the first operand's type", lambda t, _, first: t is first)
 COMPONENT = Want("of the result's component type", lambda t, result, _: t is result.scalar)
 SAME_COMPONENT = Want("of the result's component type", lambda t, result, _: t.scalar is result.scalar)
 SAME_SHAPE = Want("of the result's shape", lambda t, result, _: same_shape(t, result))
-SAME_WIDTH = Want("and of the result's width", lambda t, result, _: t.scalar.bits == result.scalar.bits)
 LIKE_FIRST = Want(
     "of the first operand's shape and width",
     lambda t, _, first: same_shape(t, first) and t.scalar.bits == first.scalar.bits,
