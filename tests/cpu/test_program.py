@@ -31,7 +31,7 @@ def nested_calls(depth, calls):
         ("shared uint s[1 << 29];", "s[id] = 1;", 32, options.MAX_SHARED_BYTES),
         ("", "uint p[1 << 29]; p[id] = 1;", 32, options.MAX_PRIVATE_BYTES),
         ("", "uint p[1 << 17]; p[id] = 1; barrier(); data[id] = p[data[0]];", 2048, options.MAX_WORKSPACE_BYTES),
-        ("shared uint a[1 << 20], b[1 << 20];", "a = b;", 32, options.MAX_VALUE_SCALARS),
+        ("shared uint a[1 << 20], b[1 << 20];", "a = b = a;", 32, options.MAX_VALUE_SCALARS),
         ("", f"{matrix_type('float', 32768, 32768)} m; data[id] = uint(m[0]);", 32, options.MAX_MATRIX_ELEMENTS),
         ("layout(push_constant) uniform P { uint p[1 << 20]; };", "data[id] = p[id];", 32, options.MAX_PUSH_BYTES),
     ],
