@@ -17,6 +17,7 @@ from spirula.cpu.analysis import shapes
 from spirula.cpu.analysis.lanes import Lanes
 from spirula.cpu.analysis.neighbours import group_neighbours
 from spirula.cpu.analysis.slots import assign_slots
+from spirula.cpu.analysis.streams import streamed_loads
 from spirula.cpu.emit import scalars
 from spirula.cpu.emit.bounds import Bounds
 from spirula.cpu.emit.finish import EPOCH
@@ -68,6 +69,8 @@ class Emitter:
         self.uses: Counter[object] = Counter()  # for a lowering that inlines only its first few
         self.matrix_bytes = {False: t.used_bytes[Space.PRIVATE], True: 0}  # private, and common
         self._numbers = assign_slots(t.graph.body) if t.has_matrices else {}
+        self.streamed = streamed_loads(t.graph.body) if t.has_matrices and f.unit.host.vector_bits == 512 else set()
+        self.streams: dict[Node, tuple[Value, Value]] = {}  # where the rows of each start, and their stride
         self._slots: dict[tuple[Tile, object], int] = {}
         self._whole: dict[Node, Value] = {}
         self._heads: dict[Node, dict[int, Value]] = {}

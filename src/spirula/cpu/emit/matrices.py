@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from math import gcd
 
 from spirula.cpu import ownership
@@ -92,20 +93,34 @@ def _wholly_inside(bounds: Bounds, offset: Value, stride: Value, count: int, siz
     return (stride < _MAX_STRIDE) & bounds.inside(offset, stride * (count - 1) + size)
 
 
+def _readable_lines(
+    bounds: Bounds, offset: Value, stride: Value, count: int, size: int, spare: Value
+) -> tuple[Value, Value]:
+    """The start and stride of the lines, or of a copy of them in `spare` that has zeros for what lies outside."""
+
+    def copied() -> list[Value]:
+        offset.f.outlined(_copy_lines, (count, size), spare, *bounds, offset, stride, cold=True)
+        return [spare, stride.like(size)]
+
+    inside = _wholly_inside(bounds, offset, stride, count, size)
+    start, step = offset.f.either(inside, lambda: [bounds.at(offset), stride], copied, likely=True)
+    return start, step
+
+
+def _copy_lines(f: Function, count: int, size: int, *parameters: Value) -> None:
+    target, base, limit, offset, stride = parameters
+    with f.count(count) as line:
+        Bounds(base, limit).read_partly(target.at(line * size), offset + line * stride, size)
+
+
 def _read_matrix(f: Function, tile: Tile, element: types.Scalar, by_columns: bool, *parameters: Value) -> None:
     slot, spare, base, limit, offset, stride = parameters
     bounds, (count, length, size) = Bounds(base, limit), lines_in_memory(tile, element, by_columns)
 
-    def copied() -> list[Value]:
-        with f.count(count) as line:
-            bounds.read_partly(spare.at(line * size), offset + line * stride, size)
-        return [spare, stride.like(size)]
-
     def widen(x: Value) -> Value:
         return converted(x, element, FLOAT32) if isinstance(element, types.Float) and _is_widened(element) else x
 
-    inside = _wholly_inside(bounds, offset, stride, count, size)
-    source, step = f.either(inside, lambda: [bounds.at(offset), stride], copied, likely=True)
+    source, step = _readable_lines(bounds, offset, stride, count, size, spare)
     _move(source, step, slot, tile.columns * tile.element_bytes, (count, length), kind_of(element), by_columns, widen)
 
 
@@ -131,9 +146,19 @@ def _transfer(e: Emitter, node: Node) -> None:
     stride, *stored = access.data(node)
     tile, key = e.slot_of(stored[0] if stored else node)
     address = Address(e, Group([node], 1, access.offset, access.offset + 1))
-    places = [e.slot(tile, key), e.slot(tile, "spare"), *address.bounds, address.of_lane(0), e.lane(stride, 0)]
-    with once(e, tile):
-        e.f.outlined(_write_matrix if stored else _read_matrix, (tile, *access.how), *places)
+    slot, offset, step = e.slot(tile, key), address.of_lane(0), e.lane(stride, 0)
+    places = [slot, e.slot(tile, "spare"), *address.bounds, offset, step]
+    element, by_columns = access.how
+    if node not in e.streamed:
+        with once(e, tile):
+            e.f.outlined(_write_matrix if stored else _read_matrix, (tile, element, by_columns), *places)
+    elif by_columns:  # transposed as 32-bit words, each of which holds several rows
+        words = replace(tile, kind="i32", rows=tile.rows * element.bits // 32)
+        e.f.outlined(_read_matrix, (words, types.U32, True), *places)
+        e.streams[node] = slot, step.like(4 * tile.columns)
+    else:
+        count, _, size = lines_in_memory(tile, element, False)
+        e.streams[node] = _readable_lines(address.bounds, offset, step, count, size, slot)
 
 
 def _transpose(f: Function, tile: Tile, target: Value, source: Value) -> None:

@@ -6,7 +6,7 @@ rounded once at the end. The blocking therefore never changes a result.
 
 from __future__ import annotations
 
-from math import gcd
+from math import gcd, lcm
 
 from spirula.cpu.emit.emitter import Emitter, lowers
 from spirula.cpu.emit.llvm import Cell, Function, Value
@@ -17,19 +17,24 @@ from spirula.cpu.ir.graph import FORMATS
 from spirula.cpu.ir.nodes import Node, Tile
 from spirula.cpu.numerics import converted, math
 from spirula.cpu.translate.scalars import FLOAT32, Number
+from spirula.cpu.translate.values import kind_of
 from spirula.spirv import types
 from spirula.spirv.enums import CooperativeMatrixOperands as Flags
 
 _MAX_FLIPPED_BYTES = 1 << 16
 _PRODUCTS_PER_TRIP = 32  # with more, LLVM hoists the broadcasts and spills them
 
+Stream = tuple[types.Float, bool] | None  # if B is not widened yet: its type, and whether its rows are packed in words
+
 
 @lowers("matrix.multiply")
 def _lower(e: Emitter, node: Node) -> None:
     tiles = tuple(e.slot_of(matrix)[0] for matrix in (node, *node.args))
-    slots = [e.matrix(matrix) for matrix in (node, *node.args)]
+    (d, a, b, c), right = [e.matrix(matrix) for matrix in (node, *node.args)], node.args[1]
+    stream = right.detail.how if right in e.streams else None
+    b, stride = e.streams[right] if stream else (b, e.f.constant("i64", 0))
     with once(e, tiles[0]):
-        e.f.outlined(_multiply, (tiles, *node.detail), *slots)
+        e.f.outlined(_multiply, (tiles, *node.detail, stream), d, a, b, c, stride)
 
 
 def _number(kind: str, signed: int) -> Number:
@@ -54,8 +59,10 @@ class _Product:
     lane. That instruction wants one signed and one unsigned operand; if they are alike, A is `flipped`.
     """
 
-    def __init__(self, f: Function, tiles: tuple[Tile, ...], flags: int) -> None:
+    def __init__(self, f: Function, tiles: tuple[Tile, ...], flags: int, stream: Stream, stride: Value) -> None:
         self._f = f
+        self._stream = stream
+        self._stride = stride
         self._flags = flags
         self._result, self._left, self._right, self._addend = result, left, right, _ = tiles
         self._a_signed = bool(flags & Flags.MatrixASignedComponentsKHR)
@@ -65,6 +72,7 @@ class _Product:
         of_bytes = (left.kind, right.kind, result.kind) == ("i8", "i8", "i32") and left.columns % 4 == 0
         self.packed = of_bytes and has_byte_products(f, self.lanes) and left.bytes <= _MAX_FLIPPED_BYTES
         self.flipped = self.packed and self._a_signed == self._b_signed
+        self.rows_in_word = 32 // stream[0].bits if stream and stream[1] else 1
 
     def flip(self, a: Value) -> Value:
         copy, run = self._f.scratch("flipped", self._left.bytes), gcd(self._left.bytes, 256)
@@ -77,8 +85,19 @@ class _Product:
         value = pointer.load("i32") if self.packed else _as(pointer.load(self._left.kind), self._a_signed, self.working)
         return value.spread(self.lanes)
 
+    def corner_of_b(self, b: Value, k: Value, column: Value) -> Value:
+        if not self._stream:
+            return _place(b, self._right, k, column)
+        return b.at(k // self.rows_in_word * self._stride + column * (self._stream[0].bits * self.rows_in_word // 8))
+
     def of_b(self, corner: Value, k: int, column: int) -> Value:
         right, lanes = self._right, self.lanes
+        if self._stream:
+            element, (row, part) = self._stream[0], divmod(k, self.rows_in_word)
+            bits = element.bits * self.rows_in_word
+            words = corner.at(self._stride * row).at(column * bits // 8).load(f"i{bits}", lanes)
+            narrow = (words >> part * element.bits).resize(element.bits).cast("bitcast", kind_of(element))
+            return _as(converted(narrow, element, FLOAT32), 0, self.working)
         if not self.packed:
             return _as(_place(corner, right, k, column).load(right.kind, lanes), self._b_signed, self.working)
         together = 4 if right.columns == lanes else 1  # rows that one load covers
@@ -103,15 +122,18 @@ def _place(corner: Value, tile: Tile, row: Value | int, column: Value | int) -> 
     return corner.at(row * (tile.columns * tile.element_bytes)).at(column * tile.element_bytes)
 
 
-def _multiply(f: Function, tiles: tuple[Tile, ...], element: types.Scalar, flags: int, *slots: Value) -> None:
-    (result, left, right, addend), (d, a, b, c), registers = tiles, slots, f.unit.host.vector_registers
-    product = _Product(f, tiles, flags)
+def _multiply(
+    f: Function, tiles: tuple[Tile, ...], element: types.Scalar, flags: int, stream: Stream, *parameters: Value
+) -> None:
+    (result, left, _, addend), (d, a, b, c, stride), registers = tiles, parameters, f.unit.host.vector_registers
+    product = _Product(f, tiles, flags, stream, stride)
     working, lanes, step = product.working, product.lanes, 4 if product.packed else 1
     saturates = isinstance(working, types.Int) and flags & Flags.SaturatingAccumulationKHR
     clamped_sum = "sadd.sat" if flags & Flags.MatrixResultSignedComponentsKHR else "uadd.sat"
     vectors = _largest_divisor(result.columns // lanes, registers // 8)
     rows = _largest_divisor(result.rows, min(16, (registers - 2 - vectors) // vectors))
     trip = step * _largest_divisor(left.columns // step, max(1, _PRODUCTS_PER_TRIP // (rows * vectors)))
+    trip = lcm(trip, product.rows_in_word)
     columns, zero = range(0, lanes * vectors, lanes), f.constant(result.kind, 0).spread(lanes)
     a = product.flip(a) if product.flipped else a
 
@@ -122,7 +144,7 @@ def _multiply(f: Function, tiles: tuple[Tile, ...], element: types.Scalar, flags
         }
         excess = {x: f.cell(zero) for x in columns if product.flipped}
         with f.count(left.columns, trip) as first:
-            a_corner, b_corner = _place(a, left, row, first), _place(b, right, first, column)
+            a_corner, b_corner = _place(a, left, row, first), product.corner_of_b(b, first, column)
             for k in range(0, trip, step):
                 of_b = {x: product.of_b(b_corner, k, x) for x in columns}
                 for x, cell in excess.items():
