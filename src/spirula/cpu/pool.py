@@ -41,7 +41,7 @@ def default_threads() -> int:
 class _Worker:
     def __init__(self) -> None:
         self.inbox: SimpleQueue[tuple[Task, threading.Lock]] = SimpleQueue()
-        self._cores: set[int] = set()
+        self.cores: set[int] = set()
         self._thread = threading.Thread(target=self._serve, name="spirula", daemon=True)
         with _starting:
             usual = threading.stack_size(_STACK_BYTES)
@@ -58,8 +58,8 @@ class _Worker:
             done.release()
 
     def confine(self, cores: set[int]) -> None:
-        if cores != self._cores and self._thread.native_id:
-            self._cores = cores
+        if cores != self.cores and self._thread.native_id:
+            self.cores = cores
             with suppress(OSError):  # a sandbox may forbid it, which costs only speed
                 os.sched_setaffinity(self._thread.native_id, cores)
 
@@ -71,11 +71,13 @@ def _take_worker() -> _Worker:
         return _Worker()
 
 
-def _place(workers: Sequence[_Worker]) -> None:
+def _place(workers: list[_Worker]) -> None:
+    """Also orders the workers, so that few have to move."""
     if not _current_core:
         return
     here = _current_core()
     cores = sorted(os.sched_getaffinity(0), key=lambda core: (core < here, core)) if len(workers) > 1 else [here]
+    workers.sort(key=lambda worker: [(core < here, core) for core in worker.cores], reverse=True)
     for at, worker in enumerate(reversed(workers)):
         worker.confine({cores[at % len(cores)]})
 

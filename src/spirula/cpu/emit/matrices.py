@@ -16,7 +16,7 @@ from spirula.cpu.emit.addresses import Address
 from spirula.cpu.emit.bounds import Bounds
 from spirula.cpu.emit.emitter import Emitter, lowers
 from spirula.cpu.emit.llvm import Function, Value
-from spirula.cpu.emit.shuffles import permuted, split
+from spirula.cpu.emit.shuffles import joined, permuted, split
 from spirula.cpu.emit.stores import store_group, write_run
 from spirula.cpu.ir.nodes import Node, Tile
 from spirula.cpu.numerics import converted
@@ -60,7 +60,8 @@ def _move(
     run, words, capacity = down if transposes else across, across // paired, capacity // paired
     picks = [(y, x) for x in range(words) for y in range(down)]
     picks = picks if transposes else sorted(picks)
-    lanes = min(capacity, len(picks))
+    lanes, together = min(capacity, len(picks)), min(down, capacity // words)  # short rows are loaded side by side
+    picks = [(y // together, y % together * words + x) for y, x in picks]
 
     def runs_of(register: Value) -> list[Value]:
         parts = [(register >> 16 * half).resize(8 * element).cast("bitcast", kind) for half in range(paired)]
@@ -71,6 +72,7 @@ def _move(
     with f.count(lines, down) as top, f.count(length, across) as left:
         corner = source.at(top * source_stride + left * element)
         rows = [corner.at(top.like(y) * source_stride).load(f"i{8 * element * paired}", words) for y in range(down)]
+        rows = [joined(rows[y : y + together]) for y in range(0, down, together)]
         registers = permuted(rows, [picks[at : at + lanes] for at in range(0, len(picks), lanes)], capacity)
         runs = [piece for register in registers for piece in runs_of(register)]
         row, column = (left, top) if transposes else (top, left)
