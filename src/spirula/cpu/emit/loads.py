@@ -98,7 +98,9 @@ def _gathered(e: Emitter, address: Address, group: Group, parts: list[int]) -> l
         return _shuffled(e, contiguous(e.width, group.span), [rows], size, parts)
 
     word = max(size, 4)
-    if not f.unit.host.has("avx512f") or group.span > word or bounds.limit.kind == "ptr":
+    # Where each lane walks a range of its own, many have finished, and the processor's gather costs as much for few.
+    walks = e.mask and any(i.op == "parameter" and e.lanes[i].varying for i, _ in group.access.terms(group.leader))
+    if walks or not f.unit.host.has("avx512f") or group.span > word or bounds.limit.kind == "ptr":
         return one_by_one()
 
     def by_words() -> list[Value]:
