@@ -1,6 +1,7 @@
 """The layers of the package, and what a compiler run may load."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -75,3 +76,8 @@ def test_compiling_glsl_loads_nothing_slow(code, tmp_path):
     done = subprocess.run([sys.executable, "-S", "-c", script, *arguments], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert not SLOW.intersection(done.stdout.split())
+
+
+def test_no_pattern_repeats_a_group_possessively():
+    """Before Python 3.11.5, which Debian 12 predates, `re` gets that wrong. An atomic group does the same job."""
+    assert not [path for path in PACKAGE.rglob("*.py") if re.search(r"\)[*+?]\+", path.read_text("utf-8"))]

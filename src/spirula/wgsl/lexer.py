@@ -36,8 +36,8 @@ _BREAKS = "\n\v\f\r\x85\u2028\u2029"
 _BLANKS = _BREAKS + " \t\u200e\u200f"
 _LETTER = rf"[^\x00-\x40\[-^`{{-\x7f{_BLANKS}]"
 _TOKEN = re.compile(
-    rf"""(?:[{_BLANKS}]++|//[^{_BREAKS}\0]*+)*+(?:
-      (?P<name>{_LETTER}(?:{_LETTER}|[0-9])*+)
+    rf"""(?>(?:[{_BLANKS}]++|//[^{_BREAKS}\0]*+)*)(?:
+      (?P<name>{_LETTER}(?>(?:{_LETTER}|[0-9])*))
     | (?P<float>0[xX](?:(?:[0-9a-fA-F]*\.[0-9a-fA-F]+|[0-9a-fA-F]+\.)(?:[pP][+-]?[0-9]+[fh]?)?
                        |[0-9a-fA-F]+[pP][+-]?[0-9]+[fh]?)
               | (?:[0-9]*\.[0-9]+|[0-9]+\.)(?:[eE][+-]?[0-9]+)?[fh]?

@@ -21,7 +21,7 @@ from spirula.spirv.text.listing_writer import ListingWriter
 from spirula.spirv.text.pasted import Pasted
 
 FORMATS = ("spvasm", "glslang")
-_C_ARRAY = re.compile(r"0x0?7230203u?\s*,(?:\s*+0x[0-9a-fA-F]{1,8}u?\s*+,?)++")
+_C_ARRAY = re.compile(r"0x0?7230203u?\s*,(?>(?:\s*+0x[0-9a-fA-F]{1,8}u?\s*+,?)+)")
 _LONGEST_DESCRIPTION = 300
 
 

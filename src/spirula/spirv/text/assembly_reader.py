@@ -16,10 +16,10 @@ from spirula.spirv.text.reader import Expected, Reader, parameters_of
 
 _NEWEST_VERSION = (1, 6)
 _LARGEST_ID = 0xFFFFFFFE
-_LEXEME = r'("(?:[^"\\]|\\.)*+"|=|[^\s\0;=]*+)'
-_TOKEN = re.compile(rf"(?:[\s\0]|;[^\n]*+)*+{_LEXEME}", re.DOTALL)
+_LEXEME = r'("(?>(?:[^"\\]++|\\.)*)"|=|[^\s\0;=]*+)'
+_TOKEN = re.compile(rf"(?>(?:[\s\0]++|;[^\n]*+)*){_LEXEME}", re.DOTALL)
 # With the line ends gone, a comment lasts until the next instruction.
-_TOKEN_ON_ONE_LINE = re.compile(rf"(?:[\s\0]|;.*?(?=\s(?:%\w+ = )?Op[A-Z]|\Z))*+{_LEXEME}", re.DOTALL)
+_TOKEN_ON_ONE_LINE = re.compile(rf"(?>(?:[\s\0]++|;.*?(?=\s(?:%\w+ = )?Op[A-Z]|\Z))*){_LEXEME}", re.DOTALL)
 _OPCODE = re.compile(r"Op[A-Z]")
 _ID = re.compile(r"%[\w.-]+", re.ASCII)
 _ASSIGNED = re.compile(r"[\s\0]*=")

@@ -26,7 +26,7 @@ _TOKEN = re.compile(rf'[\s\0]*+([0-9]++(?:{_DESCRIPTION})?:|{_PHRASES}|"|[^\s\0]
 _NUMBER = re.compile(r"([0-9]{1,20})(\(.*\))?(:)?", re.DOTALL)
 _DIGITS = re.compile(r"[0-9]{1,10}(?=\()")
 _AFTER_STRING = re.compile(
-    rf'"((?:[ \t\0]++[0-9]++(?![(:]))*+)([ \t\0]*+\n|[\s\0]|\Z)[\s\0]*+'
+    rf'"((?>(?:[ \t\0]++[0-9]++(?![(:]))*))([ \t\0]*+\n|[\s\0]|\Z)[\s\0]*+'
     rf'(?:\Z|"|[0-9]++(?:\(.{{0,{_LONGEST_NAME}}}?\))?:|(\w++))'
 )
 _VERSION = re.compile(r"// Module Version ([0-9a-f]{1,8})\b")
