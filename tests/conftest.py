@@ -13,6 +13,7 @@ def private_cache(tmp_path_factory):
     """Keep the tests out of the user's cache."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SPIRULA_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("SPIRULA_CACHE", raising=False)
         yield
 
 
