@@ -21,6 +21,7 @@ from spirula.cpu.options import Options
 from spirula.cpu.pool import default_threads, run_on_threads
 from spirula.cpu.printing import Printer
 from spirula.frontend import run_deep
+from spirula.spirv.layout import round_up
 from spirula.spirv.shader import Shader
 
 _CACHE_BYTES = 256 << 20
@@ -115,4 +116,4 @@ class Program:
             return self._workspaces.pop()
         except IndexError:
             memory = np.zeros(self._workspace_bytes + _ALIGNMENT, np.uint8)
-            return memory, -(-memory.ctypes.data // _ALIGNMENT) * _ALIGNMENT
+            return memory, round_up(memory.ctypes.data, _ALIGNMENT)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from spirula.cpu.ir.nodes import Construct, Effect, Exit, Loop, Node, Statement, walk
-from spirula.spirv import types
+from spirula.cpu.ir.nodes import Construct, Effect, Exit, Loop, Node, Statement, is_widened, walk
 
 _MAX_ROWS = 16  # of the product; one with more passes over B several times
 
@@ -13,8 +12,7 @@ _MAX_ROWS = 16  # of the product; one with more passes over B several times
 def _is_candidate(node: Node) -> bool:
     if node.op != "matrix.load" or not node.tile or node.tile.shared or node.tile.rows % 4:
         return False
-    element = node.detail.how[0]
-    return isinstance(element, types.Float) and element.bits < 32
+    return is_widened(node.detail.how[0])
 
 
 def streamed_loads(body: list[Statement]) -> set[Node]:

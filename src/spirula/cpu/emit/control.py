@@ -11,8 +11,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from itertools import accumulate
 
-from spirula.cpu import context
-from spirula.cpu.emit.emitter import FINISHED, Emitter
+from spirula.cpu.emit.emitter import FINISHED, Emitter, stopped
 from spirula.cpu.emit.finish import EPOCH
 from spirula.cpu.emit.llvm import Cell, Value
 from spirula.cpu.emit.matrices import copy_matrices
@@ -176,8 +175,7 @@ class Control:
         if isinstance(target, Loop):
             self._skip_if_idle()
             if self._work[target] > _MAX_UNPOLLED_WORK:
-                stop = f.value("i64", 1, f"load volatile i64, {e.context.at(8 * context.STOP)}", effect=True)
-                with f.when(stop.ne(0), likely=False):
+                with f.when(stopped(e.context), likely=False):
                     f.leave(f.constant("i32", FINISHED))
                 if self._rereads:
                     f.do('fence syncscope("singlethread") acquire')

@@ -48,6 +48,11 @@ def descriptor_key(memory: Memory) -> tuple[int, int, bool, int]:
     return (*memory.slot, memory.arrayed, memory.rank)
 
 
+def stopped(words: Value) -> Value:
+    """Whether the caller has asked the dispatch to end."""
+    return words.f.value("i64", 1, f"load volatile i64, {words.at(8 * context.STOP)}", effect=True).ne(0)
+
+
 class Emitter:
     """`mask` is None while all lanes are known to be active, and `some_active` says that at least one is.
 

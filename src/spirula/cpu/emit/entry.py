@@ -12,7 +12,7 @@ from spirula.cpu.analysis.prefetch import add_prefetches
 from spirula.cpu.analysis.prune import prune
 from spirula.cpu.emit import loads, multiply, prefetches, subgroups  # noqa: F401
 from spirula.cpu.emit.control import Control
-from spirula.cpu.emit.emitter import FINISHED, PARAMETERS, Emitter, descriptor_key
+from spirula.cpu.emit.emitter import FINISHED, PARAMETERS, Emitter, descriptor_key, stopped
 from spirula.cpu.emit.finish import FRAME_ALIGNMENT, plain_text, resumable_text
 from spirula.cpu.emit.llvm import Function, Unit, Value
 from spirula.cpu.host import Host
@@ -103,16 +103,12 @@ def _run(f: Function, t: Translator, workspace: _Workspace, suspends: bool) -> N
         first = f.value("i64", 1, f"atomicrmw add {words.at(8 * context.NEXT_GROUP)}, {chunk} monotonic", effect=True)
         f.jump_unless(first < total, done)
         with f.count(chunk.apply("umin", total - first)) as step:
-            f.jump_unless(~_stopped(words), done)
+            f.jump_unless(~stopped(words), done)
             number = total - 1 - (first + step) if t.options.reverse else first + step
             group = [axis.resize(32) for axis in (number % width, number // width % height, number // width // height)]
             t.hooks.emit_group_start(f, words)
             _run_workgroup(f, t, workspace, group, suspends, done)
     f.leave()
-
-
-def _stopped(words: Value) -> Value:
-    return words.f.value("i64", 1, f"load volatile i64, {words.at(8 * context.STOP)}", effect=True).ne(0)
 
 
 def _run_workgroup(
@@ -147,6 +143,6 @@ def _run_workgroup(
                 state.store(resume(turn, point))
                 waiting.set(waiting.get() | state.load("i32"))
         started.set(1)
-        f.jump_unless(~_stopped(words), stop)
+        f.jump_unless(~stopped(words), stop)
         t.hooks.emit_round_end(f, words)
         f.jump_unless(waiting.get().ne(FINISHED), finished)

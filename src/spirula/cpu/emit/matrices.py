@@ -18,7 +18,7 @@ from spirula.cpu.emit.emitter import Emitter, lowers
 from spirula.cpu.emit.llvm import Function, Value
 from spirula.cpu.emit.shuffles import joined, permuted, split
 from spirula.cpu.emit.stores import store_group, write_run
-from spirula.cpu.ir.nodes import Node, Tile
+from spirula.cpu.ir.nodes import Node, Tile, is_widened
 from spirula.cpu.numerics import converted
 from spirula.cpu.translate.scalars import FLOAT32
 from spirula.cpu.translate.values import kind_of
@@ -81,10 +81,6 @@ def _move(
             corner.at(top.like(y) * target_stride).store(piece)
 
 
-def _is_widened(element: types.Scalar) -> bool:
-    return isinstance(element, types.Float) and element.bits < 32
-
-
 def lines_in_memory(tile: Tile, element: types.Scalar, by_columns: bool) -> tuple[int, int, int]:
     """How many lines there are in memory, their length, and that length in bytes."""
     count, length = (tile.columns, tile.rows) if by_columns else (tile.rows, tile.columns)
@@ -120,7 +116,7 @@ def _read_matrix(f: Function, tile: Tile, element: types.Scalar, by_columns: boo
     bounds, (count, length, size) = Bounds(base, limit), lines_in_memory(tile, element, by_columns)
 
     def widen(x: Value) -> Value:
-        return converted(x, element, FLOAT32) if isinstance(element, types.Float) and _is_widened(element) else x
+        return converted(x, element, FLOAT32) if is_widened(element) else x
 
     source, step = _readable_lines(bounds, offset, stride, count, size, spare)
     _move(source, step, slot, tile.columns * tile.element_bytes, (count, length), kind_of(element), by_columns, widen)
@@ -131,7 +127,7 @@ def _write_matrix(f: Function, tile: Tile, element: types.Scalar, by_columns: bo
     bounds, (count, length, size) = Bounds(base, limit), lines_in_memory(tile, element, by_columns)
 
     def narrow(x: Value) -> Value:
-        return converted(x, FLOAT32, element) if isinstance(element, types.Float) and _is_widened(element) else x
+        return converted(x, FLOAT32, element) if is_widened(element) else x
 
     inside = _wholly_inside(bounds, offset, stride, count, size)
     target, step = inside.select(bounds.at(offset), spare), inside.select(stride, size)

@@ -14,7 +14,7 @@ from spirula.cpu.emit.matrices import once
 from spirula.cpu.emit.scalars import SIGN_BITS, byte_products, has_byte_products
 from spirula.cpu.emit.shuffles import permuted
 from spirula.cpu.ir.graph import FORMATS
-from spirula.cpu.ir.nodes import Node, Tile
+from spirula.cpu.ir.nodes import Node, Tile, is_widened
 from spirula.cpu.numerics import converted, math
 from spirula.cpu.translate.scalars import FLOAT32, Number
 from spirula.cpu.translate.values import kind_of
@@ -157,6 +157,6 @@ def _multiply(
             total = cell.get() - excess[x].get() if excess else cell.get()
             if saturates:
                 total = total.apply(clamped_sum, product.of_c(c_corner, y, x))
-            if isinstance(element, types.Float) and element.bits < 32:
+            if is_widened(element):
                 total = converted(converted(total, FLOAT32, element), element, FLOAT32)
             _place(d_corner, result, y, x).store(total)

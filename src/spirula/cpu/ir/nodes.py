@@ -11,9 +11,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any, final
+from typing import TYPE_CHECKING, Any, TypeGuard, final
 
 from spirula.cpu.operators import BITS, Operators
+from spirula.spirv import types
 from spirula.spirv.module import Instruction
 
 if TYPE_CHECKING:
@@ -93,6 +94,11 @@ class Tile:
     @property
     def bytes(self) -> int:
         return self.elements * self.element_bytes
+
+
+def is_widened(element: types.Scalar) -> TypeGuard[types.Float]:
+    """A tile keeps narrow floats as float32, which holds them exactly and is what a multiplication wants."""
+    return isinstance(element, types.Float) and element.bits < 32
 
 
 @dataclass(eq=False, slots=True)

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from spirula.cpu import ownership
 from spirula.cpu.ir.memory import Memory, Space
-from spirula.cpu.ir.nodes import Node, Tile
+from spirula.cpu.ir.nodes import Node, Tile, is_widened
 from spirula.cpu.translate import scalars
 from spirula.cpu.translate.scalars import FLOAT32
 from spirula.cpu.translate.state import Translator
@@ -43,11 +43,11 @@ def _place(t: Translator, matrix: Node, at: Node) -> Pointer:
 
 def get(t: Translator, matrix: Node, element: types.Scalar, at: Node) -> Node:
     stored = _place(t, matrix, at).perform("load", tile(matrix).kind)
-    return scalars.narrowed(stored, element) if isinstance(element, types.Float) and element.bits < 32 else stored
+    return scalars.narrowed(stored, element) if is_widened(element) else stored
 
 
 def _stored(value: Node, element: types.Scalar) -> Node:
-    return scalars.convert(value, element, FLOAT32) if isinstance(element, types.Float) and element.bits < 32 else value
+    return scalars.convert(value, element, FLOAT32) if is_widened(element) else value
 
 
 def put(t: Translator, matrix: Node, element: types.Scalar, at: Node, value: Node) -> Node:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from spirula.cpu.ir.graph import Graph
 from spirula.cpu.ir.memory import Memory, Space
-from spirula.cpu.ir.nodes import Node
+from spirula.cpu.ir.nodes import Node, is_widened
 from spirula.cpu.options import MAX_INVOCATIONS, MAX_VALUE_SCALARS, Options, within
 from spirula.cpu.translate.values import Pointer, Tree, kind_of, leaf, scalar_count, tile_of
 from spirula.cpu.translate.width import has_matrices, vector_width
@@ -137,7 +137,7 @@ class Translator:
         bits = scalar_bits(constant_part(value, 0))
         if isinstance(t, types.CooperativeMatrix):
             tile = tile_of(t)
-            if isinstance(t.element, types.Float) and t.element.bits < 32:
+            if is_widened(t.element):
                 bits = F32.encode(t.element.format.decode(bits))
             self.gather_owners(tile.shared)
             return self.graph.perform("matrix.fill", "matrix", [self.graph.constant(tile.kind, bits)], tile=tile)

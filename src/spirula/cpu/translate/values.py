@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from spirula.cpu.ir.integers import split_constant
 from spirula.cpu.ir.memory import MAX_DISPLACEMENT, Access, Memory, Space
-from spirula.cpu.ir.nodes import Node, Tile
+from spirula.cpu.ir.nodes import Node, Tile, is_widened
 from spirula.cpu.numerics import register_type
 from spirula.cpu.options import MAX_MATRIX_ELEMENTS, within
 from spirula.errors import Error
@@ -90,12 +90,10 @@ def kind_of(t: Type) -> str:
 
 
 def tile_of(t: types.CooperativeMatrix) -> Tile:
-    """Narrow floats are kept as float32, which holds them exactly and is what a multiplication wants."""
     if t.scope not in (Scope.Subgroup, Scope.Workgroup):
         raise Error(f"{t} is not supported: a cooperative matrix must have subgroup or workgroup scope")
     within(t.rows * t.columns, MAX_MATRIX_ELEMENTS, "elements in one matrix")
-    narrow = isinstance(t.element, types.Float) and t.element.bits < 32
-    return Tile("float" if narrow else kind_of(t), t.rows, t.columns, t.scope == Scope.Workgroup)
+    return Tile("float" if is_widened(t.element) else kind_of(t), t.rows, t.columns, t.scope == Scope.Workgroup)
 
 
 def scalar_count(t: Type) -> int:

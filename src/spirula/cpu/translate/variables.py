@@ -43,9 +43,7 @@ def _held(shader: Shader, variable: int) -> Type:
 
 def too_large(shader: Shader) -> set[int]:
     """The local variables that go to memory from the start. One that is assigned whole may be a constant table."""
-    code = [
-        i for function in shader.functions for block in shader.index.functions[function].blocks.values() for i in block
-    ]
+    code = list(shader.instructions())
     assigned = {i.operands[0] for i in code if i.opcode == op.Store}
     large, lanes = set(), vector_width(shader)
     for i in (*shader.index.globals, *code):
