@@ -121,6 +121,24 @@ def test_cooperative_matrices(suffix):
     assert np.array_equal(got, 2 * a[:, 8:] @ right if suffix else 2 * (a[:, 8:].T @ right).T)
 
 
+def copying_a_matrix(first, stride):
+    body = f"let s = i32(out[0]); coopStore(coopLoad<coop_mat8x8<f32, C>>(&a[{first}], {stride}), &out[0]);"
+    return shader(body, "enable wgpu_cooperative_matrix;", "f32", 32)
+
+
+@pytest.mark.parametrize(("stride", "step"), [("0", 0), ("4u", 4), ("12i", 12), ("s + 8", 8)])
+def test_a_matrix_load_takes_any_stride(stride, step):
+    got = ran(copying_a_matrix(4, stride), np.zeros((8, 8), np.float32), np.arange(96, dtype=np.float32))
+    assert np.array_equal(got, 4 + step * np.arange(8)[:, None] + np.arange(8))
+
+
+def test_a_matrix_that_leaves_its_array_is_not_moved():
+    source, a = copying_a_matrix(8, 8), np.arange(64, dtype=np.float32)
+    with pytest.raises(spirula.OutOfBounds):
+        ran(source, np.zeros(64, np.float32), a)
+    assert ran(source, np.zeros(64, np.float32), a, robust=True).tolist() == [*range(8, 64), *[0] * 8]
+
+
 @pytest.mark.parametrize("size", [", 3", ""])
 def test_a_binding_array_of_buffers(size):
     source = f"""struct Row {{ first: u32, rest: array<u32> }}

@@ -46,6 +46,15 @@ def test_what_is_offered_is_in_the_registry():
     assert not {*offers.CORE_FEATURES, *offers.GRAPHICS_FEATURES, *offers.LACKED_FEATURES, *offers.PROPERTIES} - names
 
 
+@pytest.mark.parametrize("profile", ["", "amd-rdna3"])
+def test_subgroups_are_offered_as_webgpu_demands(open_gpu, profile):
+    kinds = "VkPhysicalDeviceSubgroupProperties", "VkPhysicalDeviceVulkan11Properties"
+    _, own, core = properties(open_gpu(profile=profile), *kinds)
+    compute_and_fragment, basic_to_quad = 0x30, 0xFF
+    assert own.supportedStages == core.subgroupSupportedStages == compute_and_fragment
+    assert own.supportedOperations & basic_to_quad == basic_to_quad
+
+
 def test_it_has_what_vulkan_requires_and_every_ml_extension(gpu):
     offered = features(gpu)
     names = {name for listed in offered.values() for name in listed}

@@ -199,8 +199,11 @@ def run_native(manifest, tmp_path, **variables):
     image = cached_image(Path(__file__).read_bytes(), lambda: ({"__libc_start_main": native_program}, ()))
     program = tmp_path / "program.so"
     program.write_bytes(shared_library(image, os.uname().machine, ["libc.so.6", "libdl.so.2"], {"held": bytes(16)}))
-    variables |= {"LD_PRELOAD": str(program), "LIBRARY": manifest.replace(".json", ".so")}
-    return subprocess.run(["true"], capture_output=True, text=True, env=os.environ | variables)
+    command = ["env", f"LD_PRELOAD={program}", "true"]
+    if root := os.environ.get("QEMU_LD_PREFIX"):  # then `true` is for another processor than ours
+        command = [f"qemu-{os.uname().machine}", "-E", f"LD_PRELOAD={program}", f"{root}/usr/bin/getconf"]
+    variables["LIBRARY"] = manifest.replace(".json", ".so")
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | variables)
 
 
 def test_python_starts_inside_another_program_and_leaves_it_as_it_was(manifest, tmp_path):

@@ -137,7 +137,9 @@ FIXED_PROPERTIES: dict[str, Any] = {
     "minMemoryMapAlignment": ALIGNMENT,
     "minImportedHostPointerAlignment": os.sysconf("SC_PAGESIZE"),
     **_each("robust{}BufferAccessSizeAlignment", "Storage Uniform", 1),
-    **_each("{}Stages", "subgroupSupported supported requiredSubgroupSize", _COMPUTE),
+    # wgpu and Dawn offer subgroups, and Dawn its matrices, only where fragment shaders have them too.
+    **_each("{}Stages", "subgroupSupported supported", _COMPUTE | vk.VK_SHADER_STAGE_FRAGMENT_BIT),
+    "requiredSubgroupSizeStages": _COMPUTE,
     **_each("{}SupportedStages", "cooperativeMatrix cooperativeVector shaderTensor", _COMPUTE),
     "maxTensorDimensionCount": MAX_RANK,
 }

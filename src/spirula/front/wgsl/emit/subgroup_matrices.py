@@ -69,13 +69,22 @@ def transfer(code: Code, node: tree.Operation, place: memory.Place, operands: Se
     """A load or a store. `operands` are those that follow the pointer."""
     offset, *stored, stride, column_major, unit = operands
     offset, stride = code.unsigned(offset, node.operands[1].type), code.unsigned(stride, node.operands[-3].type)
-    t = node.operands[2].type if stored else node.type
-    return _transfer(code, t, place, (offset, stride, code.declarations.known[unit]), column_major, stored)
+    t, array, unit = node.operands[2].type if stored else node.type, place.type, code.declarations.known[unit]
+    assert isinstance(t, types.SubgroupMatrix) and isinstance(array, types.Array)
+    if code.declarations.options.clamp:
+        lines, line = (t.columns, t.rows) if _is_true(code, column_major) else (t.rows, t.columns)
+        size = code.compute(memory.length(code, place), "*", code.uint(array.stride // unit))
+        offset, stride = _in_bounds(code, offset, stride, size, lines, -(-line * t.element.size // unit))
+    return _transfer(code, t, place, (offset, stride, unit), column_major, stored)
 
 
 def transfer_at(code: Code, node: tree.Operation, first: memory.Place, operands: Sequence[int]) -> int:
-    """wgpu's load or store, whose pointer leads to the first element."""
+    """wgpu's load or store, whose pointer leads to the first element.
+
+    wgpu leaves the matrix where it is, and takes any stride: lines may overlap, and a stride of 0 repeats one.
+    """
     *stored, stride, column_major = operands
+    stride = code.unsigned(stride, node.operands[-2].type)
     variable, array = first.variable, first.variable.type
     for index in first.path[1 if variable.wrapped else 0 : -1]:
         array = types.part_type(array, code.declarations.known.get(index, 0))
@@ -94,20 +103,18 @@ def _transfer(
     stored: Sequence[int],
 ) -> int:
     """`extent` has the ids of the offset and the stride, and the number of bytes that both count."""
-    array, (offset, stride, unit) = place.type, extent
-    assert isinstance(t, types.SubgroupMatrix) and isinstance(array, types.Array)
-    by_column = column_major == code.declarations.constant(types.BOOL, True)
-    if code.declarations.options.clamp:
-        lines, line = (t.columns, t.rows) if by_column else (t.rows, t.columns)
-        size = code.compute(memory.length(code, place), "*", code.uint(array.stride // unit))
-        offset, stride = _in_bounds(code, offset, stride, size, lines, -(-line * t.element.size // unit))
-    pointer, stride = _first_element(code, place, offset, stride, unit)
+    pointer, stride = _first_element(code, place, *extent)
+    by_column = _is_true(code, column_major)
     layout = CooperativeMatrixLayout.ColumnMajorKHR if by_column else CooperativeMatrixLayout.RowMajorKHR
     rest = code.uint(layout), stride, *memory.access_operands(code, place)
     if not stored:
         return code.value(op.CooperativeMatrixLoadKHR, t, pointer, *rest)
     code.effect(op.CooperativeMatrixStoreKHR, pointer, *stored, *rest)
     return 0
+
+
+def _is_true(code: Code, constant: int) -> bool:
+    return constant == code.declarations.constant(types.BOOL, True)
 
 
 def _first_element(code: Code, place: memory.Place, offset: int, stride: int, unit: int) -> tuple[int, int]:

@@ -64,7 +64,7 @@ def call(context: Context, at: Token, template: Sequence[object], arguments: Seq
     if stored and view.access == "read":
         raise error(pointer.at, "cannot store a matrix to read-only storage")
     (context.note_write if stored else context.note_read)(pointer)
-    stride = values.coerced(context, rest[0], types.U32, "the stride") if rest else Constant(at, types.U32, t.rows)
+    stride = values.integer(context, rest[0], "the stride") if rest else Constant(at, types.U32, t.rows)
     operands = pointer, *stored, stride, Constant(at, types.BOOL, not name.endswith("T"))
     return _operation(context, at, types.VOID if stored else t, name.removesuffix("T"), operands)
 

@@ -34,7 +34,7 @@ _ENABLES = {
     "dual_source_blending": (),
     "primitive_index": (),
 }
-_NAGA_ENABLES = ("wgpu_cooperative_matrix", "wgpu_binding_array", "wgpu_int16", "wgpu_int64", "wgpu_f64")
+_NAGA_ENABLES = ("wgpu_cooperative_matrix", "wgpu_binding_array", "wgpu_int16", "wgpu_int64", "wgpu_f64", "draw_index")
 _LANGUAGE_EXTENSIONS = (
     "buffer_view",
     "fragment_depth",
