@@ -31,6 +31,11 @@ def test_non_finite():
     )
 
 
+def test_an_atomic_sum_that_overflows():
+    body = "atomicAdd(f[0], bug ? 3e38 : 3e30);  // non-finite: atomic addition of 3e+38 and 3e+38 gives inf"
+    twins(body, extensions=["GL_EXT_shader_atomic_float"], check=["non-finite"])
+
+
 def test_a_nan_from_infinities_is_reported_but_not_one_that_is_passed_on():
     twins(
         """

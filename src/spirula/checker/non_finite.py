@@ -16,6 +16,7 @@ from spirula.checker.probes import called
 from spirula.cpu.observing import (
     FLOAT32,
     FORMATS,
+    Atomic,
     Combination,
     Conversion,
     Elementary,
@@ -77,10 +78,12 @@ class Watcher(probes.Watcher):
             return
         if node.op in _MAY_OVERFLOW:
             self._check_scalar(node)
+        elif node.op == "atomic" and node.detail_as(Atomic).operation == "fadd":
+            self._check_scalar(node + node.args[-1], "atomic addition")
         elif node.op == "matrix.multiply":
             self._check_product(node)
 
-    def _check_scalar(self, node: Node) -> None:
+    def _check_scalar(self, node: Node, called_as: str = "") -> None:
         how = node.detail_as(Conversion) if node.op == "convert" else None
         source, target = (how.source, how.target) if how else (None, None)
         inputs, result = [_as_float(arg, source) for arg in node.args], _as_float(node, target)
@@ -89,7 +92,7 @@ class Watcher(probes.Watcher):
         numbers = [value for value in inputs if value]
         finite, ordered = (self._all(node, map(test, numbers)) for test in (_is_finite, _is_number))
         name = node.detail_as(Elementary).name if node.op == "math" else node.op
-        what = f"this {_NAMES.get(name, name)} of {{operands}}"
+        what = f"this {called_as or _NAMES.get(name, name)} of {{operands}}"
         gives = f"gives {{result}} in {target or FORMATS[node.kind]}"
         if isinstance(source, types.Int):
             what, numbers = f"this conversion of the {source} {{operands}}", [convert(node.args[0], source, _FLOAT64)]

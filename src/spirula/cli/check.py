@@ -1,5 +1,5 @@
-"""Run a kernel under the checker, which reports out-of-bounds accesses, data races, uninitialized reads, divergent
-barriers and matrix operations, and misaligned pointers. Exits 1 on a finding or a mismatch.
+"""Run a kernel under the checker, which reports bad accesses, data races, deadlocks, unwritten and undefined values,
+and divergent barriers and matrix operations. Exits 1 on a finding or a mismatch.
 
 For example:
   spirula check job.toml --non-finite

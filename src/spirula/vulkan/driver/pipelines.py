@@ -67,8 +67,8 @@ class Pipeline(Object):
     def build(self, device: Device, info: Struct, module: ShaderModule) -> None:
         """The build starts in another process before the pipeline is judged here."""
         facts, survey = self.facts, survey_module(module.digest, module.code)
-        if survey.note and module.digest not in _noted:
-            _noted.add(module.digest)
+        if survey.note and survey.note not in _noted:  # a compiler leaves the same defect in all its modules
+            _noted.add(survey.note)
             note(f"module {facts['module']}: {survey.note}")
         spec = sorted(_constant_bits(pointee(info.stage, "pSpecializationInfo"), survey.constants).items())
         facts["constants"] = [_described(survey.constants[number], bits) for number, bits in spec]
