@@ -56,6 +56,14 @@ def test_glsl_wants_coherent_a_memory_barrier_and_a_barrier(qualifier, between, 
 
 
 @pytest.mark.parametrize(
+    ("scope", "cause"), [("Workgroup", ""), ("Subgroup", "the atomic has subgroup scope; give it")]
+)
+def test_an_atomic_sees_a_plain_write_only_within_its_scope(scope, cause):
+    body = f"if (id == 0) s[0] = 0; barrier(); if (id == 63) a[0] = atomicLoad(s[0], gl_Scope{scope}, 0, 0);"
+    assert_cause(causes(body, ""), cause)
+
+
+@pytest.mark.parametrize(
     ("qualifier", "between", "cause"),
     [
         ("workgroupcoherent", "controlBarrier(Workgroup, Workgroup, Buffer, Both)", ""),

@@ -109,6 +109,8 @@ def _incoherence(plan: Plan, race: Race) -> str:
     name, reach = race.earlier.variable or "the buffer", _REACHES[race.distance]
     if plan.loose:
         return f"they are ordered, but {name} is not coherent; declare it coherent"
+    if narrow := [row for row in race.rows if row.atomic and row.scope < race.distance]:
+        return f"they are ordered, but the atomic has {_REACHES[narrow[0].scope]} scope; give it {reach} scope"
     cure = f"declare {name} {reach}coherent"
     if old.private or new.private:
         return f"they are ordered, but a private access takes no part in that; {cure}"
