@@ -107,6 +107,15 @@ def test_a_module_without_lines_or_names_shows_the_instruction_and_the_binding(c
     assert "OpFunctionCall" in finding.notes[1]
 
 
+def test_an_image_without_a_name_goes_by_its_binding():
+    source = glsl(
+        "f[id] = imageLoad(picture, ivec2(4)).x;", "layout(set = 1, binding = 2, r32f) uniform image2D picture;"
+    )
+    lines = spirula.disassemble(spirula.compile(source=source)).splitlines()
+    kernel = spirula.Kernel(spirula.assemble("\n".join(line for line in lines if "Name " not in line)), check=True)
+    assert "of <set 1, binding 2>," in findings(kernel, buffers={(1, 2): np.zeros((4, 4), np.float32)})[0].message
+
+
 def test_a_timeout_tells_what_was_found_by_then():
     kernel = build(glsl("while (a[2000] == 0) {}"))
     with pytest.raises(spirula.Timeout, match="index 2000 of a"):

@@ -11,7 +11,6 @@ from itertools import permutations
 
 from spirula.checker import probes
 from spirula.checker.facts import message
-from spirula.checker.naming import name_of
 from spirula.checker.probes import lanes_where, report
 from spirula.cpu.observing import COMBINERS, Combination, Emitter, Node, Probe, Tree, events, leaves
 from spirula.spirv import op
@@ -74,14 +73,14 @@ class Watcher(probes.Watcher):
         """The lines would overwrite each other, in no defined order."""
         if lines.count > 1:
             template = _OVERLAPS + "{_lines} of {bytes} bytes are {stride} bytes apart"
-            name, which = name_of(lines.pointer.memory) or "an address", "columns" if lines.by_columns else "rows"
+            name, which = lines.pointer.memory.name or "an address", "columns" if lines.by_columns else "rows"
             told = message(template, ("stride", "unsigned"), _lines=which, variable=name, bytes=lines.bytes)
             wrong = self.unit.lane.eq(0) & (lines.stride < lines.bytes)
             self.probes.report_if(wrong, "undefined", told, lines.stride, subject=name)
 
     def _check_coordinates(self, place: events.Located, verb: str) -> None:
         """The slice says for all elements at once whether any may be outside."""
-        name = name_of(place.memory)
+        name = place.memory.name
         template = "{_verb} at {index} along axis {axis} of a tensor layout that has {size} there, and no clamp mode"
         for axis, (coordinate, size, _, offset, span) in enumerate(place.axes):
             overhangs = (offset >= size) | (span > size - offset)
@@ -92,7 +91,7 @@ class Watcher(probes.Watcher):
 
     def _check_tensor_overlap(self, place: events.Located) -> None:
         """With an element, all that lie nearer to the corner of the slice are stored too."""
-        name = name_of(place.memory) or "an address"
+        name = place.memory.name or "an address"
 
         def report_if(wrong: Node, why: str, value: Node, **given: int) -> None:
             told = message(_OVERLAPS + why, ("_value", "unsigned"), variable=name, **given)

@@ -9,7 +9,7 @@ from spirula.spirv import layout, types
 from spirula.spirv.shader import Shader
 
 if TYPE_CHECKING:
-    from spirula.cpu.observing import Memory, Pointer
+    from spirula.cpu.observing import Pointer
 
 
 def variable_name(shader: Shader, variable: int) -> str:
@@ -17,20 +17,12 @@ def variable_name(shader: Shader, variable: int) -> str:
 
 
 def holder_of(pointer: Pointer) -> Holder:
-    return Holder(name_of(pointer.memory), pointer.steps[0][1] if pointer.steps else pointer.type)
-
-
-def name_of(memory: Memory) -> str:
-    """In a module without names, a buffer is better known by its binding than by its id."""
-    if memory.space.value == "descriptor" and memory.name.startswith("%"):
-        group, binding = memory.slot
-        return f"<set {group}, binding {binding}>" if group else f"<binding {binding}>"
-    return memory.name
+    return Holder(pointer.memory.name, pointer.steps[0][1] if pointer.steps else pointer.type)
 
 
 def spelt(pointer: Pointer, steps: int) -> str:
     """The name of what the first `steps` of a pointer lead to."""
-    name = name_of(pointer.memory)
+    name = pointer.memory.name
     for index, whole in pointer.steps[:steps]:
         name = types.member_name(name, whole, index.low) if isinstance(whole, types.Struct) else f"{name}[...]"
     return name

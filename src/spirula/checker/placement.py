@@ -12,7 +12,7 @@ from math import gcd
 
 from spirula.checker import probes
 from spirula.checker.facts import Form, Message, message
-from spirula.checker.naming import name_of, spelt
+from spirula.checker.naming import spelt
 from spirula.checker.probes import called, lanes_where, report
 from spirula.cpu.observing import Bounds, Emitter, Function, Memory, Node, Place, Pointer, Probe, Space, Value, events
 from spirula.spirv import layout, op, types
@@ -57,7 +57,7 @@ class Watcher(probes.Watcher):
                     verb = "write" if site and site[-1].opcode in (op.Store, op.ImageWrite) else "read"
                     self._check_index(verb, name or str(whole), whole, index, count, self.probes.always)
             case events.Aligned(memory, role, value, alignment, is_stride):
-                self._check_start(name_of(memory), role, value, alignment, is_stride, self.probes.always)
+                self._check_start(memory.name, role, value, alignment, is_stride, self.probes.always)
             case events.Accessed():
                 self._check_access(event)
             case events.Moved(lines, use, operands):
@@ -137,7 +137,7 @@ class Watcher(probes.Watcher):
         memory, index = pointer.memory, pointer.selected
         if not memory.arrayed:
             return where
-        name, count = name_of(memory), self.graph.perform("probe.read", "i64", detail=_DescriptorCount(memory))
+        name, count = memory.name, self.graph.perform("probe.read", "i64", detail=_DescriptorCount(memory))
         return self._check_below(_bad_index(verb, name, "descriptors", index), name, index, count, where)
 
     def _check_end(self, pointer: Pointer, verb: str, where: Node) -> None:
@@ -152,7 +152,7 @@ class Watcher(probes.Watcher):
                 self.graph.perform("probe", args=args, detail=_InElements(spot, Place.of(pointer), length))
                 return
             start += layout.offset_of(whole, index.low) if isinstance(whole, types.Struct) else 0
-        name, offset = name_of(pointer.memory), pointer.byte_offset()
+        name, offset = pointer.memory.name, pointer.byte_offset()
         told = message("{_what}" + _COVERS, *_SPAN, _what=verb, variable=name)
         outside = offset >= size.apply("umax", length - 1) - (length - 1)
         self.probes.report_if(where & outside, _OUT, told, offset, offset + (length - 1), size, subject=name)

@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from math import gcd
 
-from spirula.checker.naming import name_of
 from spirula.checker.probes import Probes
 from spirula.checker.values.ledger import Ledger
 from spirula.checker.values.marks import Algebra, Marks, all_bits, marks_of, throughout
@@ -222,7 +221,7 @@ class Follower:
         elif memory in self._twins.of:
             self._array(node, memory, data)
         elif memory.space in _BUFFERS and data:
-            what = name_of(memory) if memory.rank else f"the buffer {name_of(memory) or 'at an address'}"
+            what = memory.name if memory.rank else f"the buffer {memory.name or 'at an address'}"
             if node.op == "matrix.store":
                 self._ledger.require_defined(self._tiles.greatest(data[0], self._used_matrix(data[0])), what)
             else:

@@ -30,8 +30,14 @@ _MAX_SELECTED_SCALARS = 8  # of an array that is indexed at run time by comparin
 
 
 def name_of(t: Translator, variable: int) -> str:
-    held = held_by(t.shader, variable)
-    return t.shader.index.names.get(variable) or (held.name if isinstance(held, types.Struct) else "") or f"%{variable}"
+    """In a module without names, a resource is better known by its binding than by its id."""
+    held, declared = held_by(t.shader, variable), t.shader.variables.get(variable)
+    if name := t.shader.index.names.get(variable) or (held.name if isinstance(held, types.Struct) else ""):
+        return name
+    if declared is None or declared.slot is None:
+        return f"%{variable}"
+    group, binding = declared.slot
+    return f"<set {group}, binding {binding}>" if group else f"<binding {binding}>"
 
 
 def declare_globals(t: Translator) -> None:
