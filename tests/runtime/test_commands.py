@@ -274,7 +274,12 @@ def test_the_callers_rounding_mode_neither_matters_nor_changes(groups):
     assert (x == 1).all()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+limits_address_space = pytest.mark.skipif(
+    sys.platform != "linux" or "QEMU_LD_PREFIX" in os.environ, reason="needs /proc, and a limit that qemu would ignore"
+)
+
+
+@limits_address_space
 @pytest.mark.parametrize(("spare", "outcome"), [(3 << 30, "ran"), (100 << 20, "ulimit -v")])
 def test_under_a_limit_on_address_space_there_are_fewer_threads_or_a_clear_error(spare, outcome):
     script = f"""if True:
@@ -293,7 +298,7 @@ def test_under_a_limit_on_address_space_there_are_fewer_threads_or_a_clear_error
     assert outcome in done.stdout.decode(), done.stderr
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+@limits_address_space
 def test_a_limit_that_leaves_no_room_for_llvm_is_a_clear_error():
     script = """if True:
         import resource, numpy, spirula

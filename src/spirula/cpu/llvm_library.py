@@ -7,4 +7,5 @@ __all__ = ["llvm"]
 try:
     import llvmlite.binding as llvm
 except OSError as error:  # llvmlite raises its own, with the loader's reason behind it
-    raise Error(f"LLVM cannot be loaded ({error.__context__ or error}); is `ulimit -v` too low?") from None
+    reason = error.__context__ or error
+    raise Error(f"LLVM cannot be loaded ({reason}); is a library missing, or `ulimit -v` too low?") from None
