@@ -177,6 +177,14 @@ def print_growth(n: int, budget: float) -> None:
     table("At ten times the workgroups", "kernel|time|then|growth", rows)
 
 
+def use_peers() -> dict[str, str]:
+    """Takes the loader from $SPIRULA_PEERS, if that is set, and returns the variables that choose its lavapipe."""
+    if not (prefix := os.environ.get("SPIRULA_PEERS")):
+        return {}
+    api.LOADER = str(Path(prefix) / "lib/libvulkan.so.1")
+    return {"VK_DRIVER_FILES": os.pathsep.join(map(str, Path(prefix).glob("share/vulkan/icd.d/lvp_icd*")))}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("pattern", nargs="?", default="", help="only the kernels whose name matches this expression")
@@ -185,9 +193,7 @@ def main() -> None:
     args = parser.parse_args()
     n, budget = (SMALLEST, 0.0) if args.quick else (1024, 0.6)
     os.environ["MESA_SHADER_CACHE_DISABLE"] = "true"
-    if prefix := os.environ.get("SPIRULA_PEERS"):
-        os.environ["VK_DRIVER_FILES"] = os.pathsep.join(map(str, Path(prefix).glob("share/vulkan/icd.d/lvp_icd*")))
-        api.LOADER = str(Path(prefix) / "lib/libvulkan.so.1")
+    os.environ.update(use_peers())
     with tempfile.TemporaryDirectory() as os.environ["SPIRULA_CACHE_DIR"]:
         os.environ.pop("SPIRULA_CACHE", None)
         print_dispatch()  # first, so that no build below pays for imports

@@ -15,18 +15,16 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import replace
-from pathlib import Path
 from time import perf_counter
 from unittest.mock import patch
 
 import numpy as np
-from engine import LAVAPIPE, SMALLEST, ms, table, times
+from engine import LAVAPIPE, SMALLEST, ms, table, times, use_peers
 from workloads import KERNELS, Workload, stream, workloads
 
 import spirula
 from spirula.vulkan import client
 from spirula.vulkan import registry_generated as vk
-from spirula.vulkan.client import api
 from spirula.vulkan.driver import install
 from spirula.vulkan.registry import make
 
@@ -86,10 +84,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="few repeats, to see that it all works")
     parser.add_argument("--on", help=argparse.SUPPRESS)
     args = parser.parse_args()
-    peer = dict(os.environ)
-    if prefix := os.environ.get("SPIRULA_PEERS"):
-        peer["VK_DRIVER_FILES"] = os.pathsep.join(map(str, Path(prefix).glob("share/vulkan/icd.d/lvp_icd*")))
-        api.LOADER = str(Path(prefix) / "lib/libvulkan.so.1")
+    peer = os.environ | use_peers()
     if args.on:
         return print(json.dumps(measure(args.on, args.quick)))
     with tempfile.TemporaryDirectory() as folder:

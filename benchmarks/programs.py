@@ -17,7 +17,7 @@ import tempfile
 from pathlib import Path
 from time import perf_counter
 
-from engine import table, times
+from engine import table, times, use_peers
 
 
 def run(device: str, command: list[str], folder: str) -> str:
@@ -31,7 +31,7 @@ def run(device: str, command: list[str], folder: str) -> str:
         accept = ["--accept", "--accepted", f"{folder}/accepted.toml"]  # so that the exit status is the program's own
         command = [sys.executable, "-m", "spirula", "exec", *accept, "--", *command]
     elif device == "lavapipe":
-        variables["VK_DRIVER_FILES"] = str(next(peers.glob("share/vulkan/icd.d/lvp_icd*")))
+        variables |= use_peers()
         variables["GGML_VK_VISIBLE_DEVICES"] = "0"  # ggml passes over a device of the CPU type
     else:
         variables["VK_DRIVER_FILES"] = os.devnull

@@ -4,15 +4,14 @@ Every way of making, copying, selecting, merging, passing and returning a matrix
 cooperative vectors and tensor layouts. SPIRULA_SEEDS=1000 runs more programs.
 """
 
-import itertools
 import os
 from random import Random
-from textwrap import indent
 
 import numpy as np
 import pytest
 from glsl_harness import matrix_type, run
 from numpy.testing import assert_array_equal
+from random_flow import Flow
 
 from spirula.cpu import ELEMENT_LAYOUTS
 
@@ -66,52 +65,14 @@ list, v, views = [None] * 3, np.zeros(5, np.int32), [0, 0]
 """
 
 
-class Writer:
-    def __init__(self, random, statements):
-        self.random, self.statements, self.loops = random, list(statements.items()), itertools.count()
-
-    def block(self, depth, numbers, in_loop):
-        pairs = [self.statement(depth, numbers, in_loop) for _ in range(self.random.randint(1, 3))]
-        return [indent("\n".join(texts), "    ") for texts in zip(*pairs, strict=True)]
-
-    def statement(self, depth, numbers, in_loop):
-        random, kind = self.random, self.random.random()
-        number = f"({random.choice(numbers)} + {random.randrange(4)})"
-        condition = f"({random.choice(numbers)} + {random.randrange(4)}) % {random.choice([2, 3, 7])} < 1"
-        if in_loop and kind < 0.15:
-            jump = random.choice(["break", "continue"])
-            return f"if ({condition}) {jump};", f"if {condition}: {jump}"
-        if depth and kind < 0.4:
-            then, otherwise = (self.block(depth - 1, numbers, in_loop) for _ in range(2))
-            return (
-                f"if ({condition}) {{\n{then[0]}\n}} else {{\n{otherwise[0]}\n}}",
-                f"if {condition}:\n{then[1]}\nelse:\n{otherwise[1]}",
-            )
-        if depth and kind < 0.5:
-            first, second = (self.block(depth - 1, numbers, False) for _ in range(2))
-            return (
-                f"switch ({number} % 3) {{\ncase 0:\n{first[0]}\ncase 1:\n{second[0]}\n}}",
-                f"if {number} % 3 == 0:\n{first[1]}\nif {number} % 3 < 2:\n{second[1]}",
-            )
-        if depth and kind < 0.7:
-            i = f"i{next(self.loops)}"
-            glsl, python = self.block(depth - 1, [*numbers, i], True)
-            return (
-                f"for (int {i} = 0; {i} < {number} % 4; {i}++) {{\n{glsl}\n}}",
-                f"for {i} in range({number} % 4):\n{python}",
-            )
-        names = {letter: random.choice(NAMES[: random.choice([2, len(NAMES)])]) for letter in "XYZ"}
-        return tuple(text.format(**names, K=number, C=condition) for text in random.choice(self.statements))
-
-
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SPIRULA_SEEDS", 10))))
 def test_each_invocation_keeps_its_own_share(seed):
     random = Random(seed)
     scope, n = ["Subgroup", "Workgroup"][seed % 2], random.choice([8, 16])
     subgroup_size, subgroups = random.choice([4, 8, 16, 32]), random.choice([1, 2])
     size, teams = subgroup_size * subgroups, subgroups if scope == "Subgroup" else 1
-    writer = Writer(random, STATEMENTS | WHOLE if scope == "Subgroup" else STATEMENTS)
-    blocks = [writer.block(2, ["own", "own", "id", "(id >> 2)", "subgroup"], False) for _ in range(3)]
+    flow = Flow(random, STATEMENTS | WHOLE if scope == "Subgroup" else STATEMENTS, NAMES)
+    blocks = [flow.block(2, ["own", "own", "id", "(id >> 2)", "subgroup"]) for _ in range(3)]
     glsl, python = zip(*blocks, strict=True)
 
     def each(call):

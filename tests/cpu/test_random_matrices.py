@@ -3,15 +3,14 @@
 The components are integers, so results are exact. SPIRULA_SEEDS=1000 runs more programs.
 """
 
-import itertools
 import os
 from random import Random
-from textwrap import indent
 
 import numpy as np
 import pytest
 from glsl_harness import matrix_type, run
 from numpy.testing import assert_array_equal
+from random_flow import Flow
 
 from spirula.cpu import ELEMENT_LAYOUTS
 
@@ -48,49 +47,14 @@ FUNCTIONS = """
     M twice(M x, inout M total) { total = total + x; x = x + x; return x; }"""
 
 
-class Writer:
-    def __init__(self, random):
-        self.random, self.loops = random, itertools.count()
-
-    def block(self, depth, numbers, in_loop):
-        """GLSL and Python. Barriers stand only where all `numbers` are the same throughout the workgroup."""
-        glsl, python = zip(
-            *(self.statement(depth, numbers, in_loop) for _ in range(self.random.randint(1, 4))), strict=True
-        )
-        return indent("\n".join(glsl), "    "), indent("\n".join(python), "    ")
-
-    def statement(self, depth, numbers, in_loop):
-        random, kind = self.random, self.random.random()
-        if "team" not in numbers and not in_loop and random.random() < 0.2:
-            numbers = [*numbers, "team"]
-        number = f"({random.choice(numbers)} + {random.randrange(4)})"
-        condition = f"{number} % {random.choice([2, 3])} == 0"
-        if in_loop and kind < 0.12:
-            jump = random.choice(["break", "continue"])
-            return f"if ({condition}) {jump};", f"if {condition}: {jump}"
-        if depth and kind < 0.3:
-            then, otherwise = (self.block(depth - 1, numbers, in_loop) for _ in range(2))
-            return (
-                f"if ({condition}) {{\n{then[0]}\n}} else {{\n{otherwise[0]}\n}}",
-                f"if {condition}:\n{then[1]}\nelse:\n{otherwise[1]}",
-            )
-        if depth and kind < 0.55:
-            i, limit = f"i{next(self.loops)}", random.choice(["2", f"{number} % 4"])
-            glsl, python = self.block(depth - 1, [*numbers, i, i], True)
-            return f"for (int {i} = 0; {i} < {limit}; {i}++) {{\n{glsl}\n}}", f"for {i} in range({limit}):\n{python}"
-        choices = [pair for pair in STATEMENTS.items() if "team" not in numbers or "barrier" not in pair[0]]
-        names = {letter: random.choice(NAMES[: random.choice([2, 4, len(NAMES)])]) for letter in "XYZ"}
-        return tuple(text.format(**names, K=number) for text in random.choice(choices))
-
-
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SPIRULA_SEEDS", 8))))
 def test_random_matrix_programs(seed):
     random = Random(seed)
     scope, n = random.choice(["Subgroup", "Workgroup"]), random.choice([8, 16, 24])
     subgroup_size, subgroups = random.choice([4, 16, 32]), random.choice([1, 2, 4])
     subgroups = min(subgroups, 64 // subgroup_size)  # so that every invocation owns as many elements as any other
-    teams, writer = subgroups if scope == "Subgroup" else 1, Writer(random)
-    glsl, python = zip(*(writer.block(3, ["number", "other"], False) for _ in range(2)), strict=True)
+    teams, flow = subgroups if scope == "Subgroup" else 1, Flow(random, STATEMENTS, NAMES, apart="team")
+    glsl, python = zip(*(flow.block(3, ["number", "other"]) for _ in range(2)), strict=True)
     numbers = np.array([random.randrange(12), random.randrange(12)], np.int32)
     matrices = np.frombuffer(random.randbytes(teams * 6 * n * n * 4), np.int32).reshape(teams, 6, n, n).copy()
     expected = matrices.copy()
