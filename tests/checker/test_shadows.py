@@ -9,7 +9,7 @@ import pytest
 
 from spirula.checker.library import compiled
 from spirula.checker.races import pages
-from spirula.checker.races.records import Races
+from spirula.checker.races.records import Races, Route
 from spirula.checker.records import State
 from spirula.checker.traces import native, tracing
 from spirula.runtime.pages import Pages
@@ -42,7 +42,8 @@ def test_each_touched_byte_keeps_its_last_trail(seed):
 def test_threads_conflict_unless_all_read_or_all_are_atomic():
     rng, leaves, stop = random.Random(0), Pages(8 * pages.TABLE_WORDS), array("q", [0])
     shadows = pages.Shadows(leaves.address)
-    races = Races(shadows=ctypes.addressof(shadows), stop=stop.buffer_info()[0])
+    routes = (Route * 2)(Route(low=BASE - 8, high=BASE + 8), Route(low=BASE - 8, high=BASE))
+    races = Races(ctypes.addressof(routes), ctypes.addressof(shadows), stop.buffer_info()[0], len(routes))
     address = ctypes.addressof(races)
     for _ in range(500):
         shifts, users = rng.sample(range(5), 2), {}
@@ -50,9 +51,11 @@ def test_threads_conflict_unless_all_read_or_all_are_atomic():
             shift, use = rng.choice(shifts), rng.choice([pages.READ, pages.ATOMIC, pages.WRITE])
             granule = rng.choice([0, 1] if shift == shifts[0] else [(pages.PAGE_BYTES >> shift) - 1])
             stamps = compiled(pages.page_for)(address, BASE, owner, shift) + pages.HEADER_BYTES
-            u32[stamps + 4 * granule] = rng.getrandbits(27) << 5 | use << pages.GROUP_SHIFT | rng.getrandbits(3)
+            u32[stamps + 4 * granule] = rng.getrandbits(27) << 5 | use << pages.ALL_SHIFT | rng.getrandbits(3)
             users.setdefault((shift, granule), []).append(use)
         pairs = [pair for uses in users.values() for pair in itertools.combinations(uses, 2)]
         expected = any(one != other or one == pages.WRITE for one, other in pairs)
-        assert bool(compiled(pages.find_conflicts)(address)) == expected
+        routes[0].is_suspect = 0
+        compiled(pages.find_conflicts)(address)
+        assert [route.is_suspect for route in routes] == [expected, False]
         compiled(pages.forget)(address)

@@ -50,7 +50,8 @@ class Member(Structure):
     waits_at: int  # one more than the first of the spots of what it has suspended for; see `Disagreement`
     round: int  # a hash of the counters of the loops around that
     operands: int  # and one of its operands
-    time: int  # for `races.screen`
+    time: int  # for `races.screen`, as is the next
+    buffer_time: int
 
 
 class Disagreement:

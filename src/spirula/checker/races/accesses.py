@@ -7,7 +7,7 @@ their probes, since only then is it known what is loaded, how finely each memory
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from math import gcd
 
@@ -15,7 +15,7 @@ from spirula.checker import probes
 from spirula.checker.facts import message
 from spirula.checker.naming import holder_of, spelt
 from spirula.checker.races import screen
-from spirula.checker.races.model import Model, orders_all
+from spirula.checker.races.model import Model, after_fence, orders_all
 from spirula.checker.races.phases import last_barriers
 from spirula.checker.races.records import MAX_GRANULE, Accessor, Described, Mode, Plan, Reach, Storage, Sync, Traffic
 from spirula.checker.races.touches import End, Synchronization, Target, TouchLanes, TouchLines
@@ -35,6 +35,7 @@ class _Touch:
     operands: events.Operands
     modes: int = Mode.EITHER
     lines: events.Lines | None = None
+    is_timed: bool = False  # see `screen.Way`
     needed: set[tuple[int, int]] = field(default_factory=set)
     row: Accessor = field(init=False)
 
@@ -110,18 +111,21 @@ class Watcher(probes.Watcher):
         shared = [touch.row for touch in touches.values() if touch.row.storage == Storage.SHARED]
         plain = {node: sync.execution for node, sync in syncs.items() if sync.execution and orders_all(sync, shared)}
         self._drop_parted(touches, [node for node, execution in plain.items() if execution == Reach.WORKGROUP])
+        for_buffers = self._time_buffers(touches, syncs)
         self._spare_screen(touches)
         for touch in touches.values():
             self._note_traffic(touch)
         self._informative = {touch.row.storage for node, touch in touches.items() if self._is_heeded(node, touch)}
-        stamps = screen.Stamps.of(self.unit.lanes, self.unit.subgroups, Reach.SUBGROUP in plain.values())
+        stamps = screen.Stamps.of(
+            self.unit.lanes, self.unit.subgroups, Reach.SUBGROUP in plain.values(), bool(for_buffers)
+        )
         for node, touch in touches.items():
             node.detail = self._probe(node, touch, stamps)
-        is_timed = any(memory.space is Space.SHARED for memory in self._traffic)
+        has_shared = any(memory.space is Space.SHARED for memory in self._traffic)
         for node, sync in syncs.items():
             verb = "barrier" if sync.execution else "memory barrier"
             number = _numbered(self._syncs, sync, Described(self.probes.trail(node.site), verb))
-            node.detail = Synchronization(number, plain.get(node, 0) if is_timed else 0, stamps)
+            node.detail = Synchronization(number, plain.get(node, 0) if has_shared else 0, node in for_buffers, stamps)
         self.graph.perform("probe", detail=End())
 
     def _sync_of(self, event: events.Barrier | events.Fenced) -> Sync:
@@ -160,6 +164,27 @@ class Watcher(probes.Watcher):
         for body in bodies(self.graph.body):
             body[:] = [s for s in body if not (isinstance(s, Node) and s in dropped)]
 
+    def _time_buffers(self, touches: dict[Node, _Touch], syncs: dict[Node, Sync]) -> Collection[Node]:
+        """The barriers that order a write to a buffer or an image. Marks the accesses that they all order."""
+        outside = {node: touch for node, touch in touches.items() if touch.row.storage != Storage.SHARED}
+        writes = {bytes(touch.row): touch.row for touch in outside.values() if touch.screened_as == screen.WRITE}
+        barriers: dict[Node, Sync] = {}
+        for body in bodies(self.graph.body):
+            fenced = 0
+            for s in body:
+                if not isinstance(s, Node) or s in outside:
+                    fenced = 0
+                elif (sync := syncs.get(s)) is not None:
+                    if self._model.loose and sync.releases and sync.scope >= Reach.WORKGROUP:
+                        fenced |= sync.classes
+                    whole = after_fence(sync, fenced)
+                    if sync.execution == Reach.WORKGROUP and any(orders_all(whole, [row]) for row in writes.values()):
+                        barriers[s] = whole
+        kinds = {bytes(barrier): barrier for barrier in barriers.values()}.values()
+        for touch in outside.values() if barriers else ():
+            touch.is_timed = all(orders_all(barrier, [touch.row]) for barrier in kinds)
+        return barriers
+
     def _spare_screen(self, touches: dict[Node, _Touch]) -> None:
         """To the screen, a read adds nothing to a write of the same bytes by the same lanes, as in `x[i] += y`."""
         for body in bodies(self.graph.body):
@@ -168,7 +193,7 @@ class Watcher(probes.Watcher):
                 if not isinstance(s, Node) or s in self._orders:
                     reads.clear()
                 elif (touch := touches.get(s)) and not touch.row.atomic:
-                    key = Place.of(touch.pointer), touch.runs(), touch.row.matrix, *s.args
+                    key = Place.of(touch.pointer), touch.runs(), touch.row.matrix, touch.is_timed, *s.args
                     if not touch.row.writes:
                         reads[key] = touch
                     elif key in reads:
@@ -177,7 +202,7 @@ class Watcher(probes.Watcher):
     def _note_traffic(self, touch: _Touch) -> None:
         memory = touch.pointer.memory
         slot = memory.slot if memory.space is Space.DESCRIPTOR else None
-        old = self._traffic.get(memory) or Traffic(slot, memory.size, MAX_GRANULE, False, False)
+        old = self._traffic.get(memory) or Traffic(slot, memory.size, MAX_GRANULE)
         self._traffic[memory] = replace(
             old,
             granule=gcd(old.granule, *touch.distances()),
@@ -200,6 +225,7 @@ class Watcher(probes.Watcher):
         row.route = list(self._traffic).index(memory)
         if row.atomic and row.storage in self._informative:
             row.sync = 1 + _numbered(self._syncs, self._model.atomic(row, touch.operands), Described(trail, verb))
+            self._traffic[memory] = replace(self._traffic[memory], carries_order=True)
         members = [at + 1 for at, (_, whole) in enumerate(pointer.steps) if isinstance(whole, types.Struct)]
         described = Described(trail, verb, touch.use.value, bool(row.matrix), spelt(pointer, min(members, default=0)))
         number = _numbered(self._accessors, row, described)
@@ -207,9 +233,8 @@ class Watcher(probes.Watcher):
         if memory.space is Space.SHARED and touch.modes & Mode.SCREEN:
             size = screen.bytes_of_stamps((memory.size or 0) >> shift)
             shadow = self.unit.allocate((memory, "stamps"), Space.SHARED, "", size).start
-        target = Target(
-            Place.of(pointer), number, row.route, touch.modes, touch.screened_as, row.matrix, stamps, shadow
-        )
+        way = screen.Way(stamps, memory.space is Space.SHARED, touch.is_timed, row.matrix)
+        target = Target(Place.of(pointer), number, row.route, touch.modes, touch.screened_as, way, shadow)
         return (
             TouchLines(target, touch.lines.bytes, touch.lines.count)
             if touch.lines

@@ -137,12 +137,20 @@ def _sync(scope: int, semantics: int, may_release: bool, may_acquire: bool) -> S
     )
 
 
+def after_fence(barrier: Sync, classes: int) -> Sync:
+    """By GLSL's rules, what a control barrier amounts to straight after memory barriers for those classes."""
+    if not (classes and barrier.sends and barrier.receives):
+        return barrier
+    return Sync(scope=Reach.WORKGROUP, classes=classes, releases=1, acquires=1, execution=barrier.execution)
+
+
 def orders_all(barrier: Sync, accessors: list[Accessor]) -> bool:
-    """Whether a control barrier, by itself, orders these accesses to shared memory throughout its execution scope."""
+    """Whether a control barrier, by itself, orders these accesses throughout its execution scope."""
 
     def is_covered(access: Accessor) -> bool:
         by_barrier = barrier.makes_available if access.writes else barrier.makes_visible
-        return not access.private and (access.scope >= barrier.execution or bool(by_barrier and not access.atomic))
+        is_coherent = access.scope >= barrier.execution or (by_barrier and not access.atomic)
+        return bool(is_coherent and not access.private and barrier.classes & access.storage)
 
     is_whole = barrier.releases and barrier.acquires and barrier.scope >= barrier.execution
-    return bool(is_whole and barrier.classes & Storage.SHARED) and all(map(is_covered, accessors))
+    return bool(is_whole) and all(map(is_covered, accessors))

@@ -41,7 +41,7 @@ class Step(Structure):
     unseen: int  # and that, around the later one, within which it is not visible yet
     scope: int  # of the release; once received, the least that the acquire must have
     classes: int  # of the release; once received, those of which the acquire must have one
-    sender: int  # a strand
+    sender: int  # a strand, or 0 for another of the receiver's workgroup
     # These are only carried along.
     release: int
     blame: int  # the event that has the flaw
@@ -177,12 +177,24 @@ def _while_held(search: Search, step: Step, sync: Sync) -> None:
             _go(search, new, step.event)
 
 
+def _is_meeting(sync: Sync) -> int:
+    """At a whole barrier of the workgroup, a subgroup sends once to itself and once, with no name, to all.
+
+    So what many subgroups send alike goes along the channel as one step.
+    """
+    return sync.execution == Reach.WORKGROUP and sync.sends and sync.receives
+
+
 def _send(search: Search, new: Step, sync: Sync) -> None:
     """`new` is what `_next` has given. A release sequence may be long, so the likeliest reader is tried at once."""
     if new.lane == _SOME_INVOCATION and sync.execution != Reach.WORKGROUP:
         return
     event, reader = at(Event, new.event), at(Event, search.received)
     new.stage, new.lane, new.classes, new.sender = _SENT, 0, 0, event.strand
+    if _is_meeting(sync):
+        _go(search, new, new.event)
+        new = at(Step, _next(search, new))
+        new.sender = 0
     if search.received and reader.origin == event.origin and reader.serial > event.serial:
         _go(search, new, search.received)
         new = at(Step, _next(search, new))
@@ -210,7 +222,8 @@ def _while_sent(search: Search, step: Step, sync: Sync, lanes: int) -> None:
 
 def _receive(search: Search, step: Step, sync: Sync, lane: int) -> None:
     event = at(Event, step.event)
-    distance, new = _between(step.sender, event.strand), at(Step, _next(search, step))
+    distance = _between(step.sender, event.strand) if step.sender else Reach.WORKGROUP
+    new = at(Step, _next(search, step))
     if not _tolerates(search, new, Flaw.NONE if distance <= step.scope else Flaw.SCOPE, step.release):
         return
     new.lane, new.sender = lane, 0
@@ -242,7 +255,8 @@ def _acquire(search: Search, new: Step, sync: Sync) -> None:
 def _take(search: Search, step: Step, lanes: int) -> None:
     event = at(Event, step.event)
     sync = at(Sync, event.sync)
-    _go(search, at(Step, _next(search, step)), event.along if step.stage == _SENT else event.next)
+    if not (step.sender and _is_meeting(sync)):
+        _go(search, at(Step, _next(search, step)), event.along if step.stage == _SENT else event.next)
     if step.stage == _SENT:
         if sync.receives:
             _while_sent(search, step, sync, lanes)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from ctypes import Array, Structure, c_uint64
 
-from spirula.checker.races.records import Races
+from spirula.checker.races.records import Races, Route
 from spirula.support.native import at, atomic_load, atomic_swap, libc, lock, record, ref, u32, u64, unlock
 
 PAGE_SHIFT, LEAF_SHIFT = 12, 30
@@ -19,11 +19,11 @@ HEADER_BYTES = PADDING = 64  # before and after the cells of a page
 CELL_BYTES = 24  # of the judge's
 
 READ, ATOMIC, WRITE = 1, 2, 3  # the uses in a stamp of `screen`
-GROUP_SHIFT = 3  # of those by all subgroups
+ALL_SHIFT = 3  # of those by all teams
 
 _COPY = 2  # the shift whose pages have room for a copy
 _MAX_SPARE_BYTES = 256 << 20
-_READS = (1 << 32 | 1) * READ << GROUP_SHIFT  # in a pair of stamps
+_READS = (1 << 32 | 1) * READ << ALL_SHIFT  # in a pair of stamps
 
 
 class BySize(Array[c_uint64]):
@@ -117,7 +117,7 @@ def page_for(races: Races, address: int, owner: int, shift: int) -> int:
 
 
 def _uses(page: Page, granule: int) -> int:
-    return u32[ref(page.owner) + HEADER_BYTES + 4 * granule] >> GROUP_SHIFT & WRITE
+    return u32[ref(page.owner) + HEADER_BYTES + 4 * granule] >> ALL_SHIFT & WRITE
 
 
 def _merge(page: Page, older: Page) -> int:
@@ -141,17 +141,19 @@ def _has_conflict(page: Page) -> int:
     return older and _merge(page, at(Page, older))
 
 
-def find_conflicts(races: Races) -> int:
-    """Whether two of the screen's owners have used one granule in ways that may race.
+def find_conflicts(races: Races) -> None:
+    """Suspects each route in a page where two of the screen's owners have used one granule in ways that may race.
 
     The latest pages come first, so each has gathered the uses of all later ones when its turn comes.
     """
     address = at(Shadows, races.shadows).touched
     while address:
-        if _has_conflict(at(Page, address)):
-            return 1
-        address = at(Page, address).next
-    return 0
+        page = at(Page, address)
+        for number in range(races.route_count if _has_conflict(page) else 0):
+            route = at(Route, races.routes, number)
+            if route.low < page.address + PAGE_BYTES and page.address < route.high:
+                route.is_suspect = 1
+        address = page.next
 
 
 def restore(races: Races) -> None:

@@ -77,6 +77,10 @@ class Route(Structure):
     shift: int  # of the size of its granules
     cells: int  # for shared memory, the number of its first granule among the workgroup's
     races: int  # that the judge has found in it
+    low: int  # the addresses between which it lies
+    high: int
+    is_patient: int  # whether the screen runs on after an alarm here
+    is_suspect: int  # whether it has had one
 
 
 @record
@@ -84,7 +88,8 @@ class Races(Structure):
     routes: int
     shadows: int  # the address of `pages.Shadows`
     stop: int  # and of `context.STOP`
-    alarmed: int
+    route_count: int
+    is_cut_short: int  # by an alarm
     exhausted: int  # memory has run out
     saves: int  # whether pages are copied, since a second run would read what the first has written
     # The addresses of native functions.
@@ -111,8 +116,9 @@ class Traffic:
     slot: tuple[int, int] | None  # None for shared memory, and for what addresses reach
     shared_bytes: int | None
     granule: int
-    is_read: bool
-    is_written: bool
+    is_read: bool = False
+    is_written: bool = False
+    carries_order: bool = False  # an atomic on it has a `Sync`
 
 
 @dataclass(frozen=True, slots=True)

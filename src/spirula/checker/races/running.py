@@ -1,4 +1,8 @@
-"""Runs a dispatch under the screen and, if that does not pass it, again under the judge."""
+"""Runs a dispatch under the screen and, if that does not pass it, again under the judge.
+
+Where workgroups learn from each other by atomics, an alarm in a buffer is usually no race. So the screen runs on to the
+end, and the judge is spared each memory that it has passed.
+"""
 
 from __future__ import annotations
 
@@ -48,16 +52,12 @@ def _ranges(traffic: Traffic, dispatch: Dispatch) -> Sequence[Range]:
     return dispatch.resources.get(traffic.slot, ()) if traffic.slot else dispatch.addresses.ranges()
 
 
-def _granules(plan: Plan, dispatch: Dispatch) -> tuple[list[int], bool]:
-    """The size of each memory's granules, or 0 if nothing writes it; and whether a buffer's written bytes are read.
-
-    Shadows are found by address, so memories that may have bytes in common get granules of one size.
-    """
-    traffic, ranges = plan.traffic, [_ranges(each, dispatch) for each in plan.traffic]
-    written = [number for number, each in enumerate(traffic) if each.is_written]
-    aliased = {
+def _aliased(plan: Plan, ranges: Sequence[Sequence[Range]]) -> set[int]:
+    """The memories that have bytes in common with another, where one of the two is written."""
+    return {
         number
-        for writer in written
+        for writer, each in enumerate(plan.traffic)
+        if each.is_written
         for other, some in enumerate(ranges)
         if other != writer
         for start, size, _ in some
@@ -65,40 +65,58 @@ def _granules(plan: Plan, dispatch: Dispatch) -> tuple[list[int], bool]:
         if start < own + own_size and own < start + size
         for number in (writer, other)
     }
-    watched = aliased.union(written)
+
+
+def _granules(plan: Plan, ranges: Sequence[Sequence[Range]], aliased: set[int]) -> list[int]:
+    """The size of each memory's granules, or 0 if nothing writes it.
+
+    Shadows are found by address, so memories that may have bytes in common get granules of one size.
+    """
+    traffic = plan.traffic
     own = [
-        gcd(each.granule, *[one.address | one.size for one in ranges[number]]) if number in watched else 0
-        for number, each in enumerate(traffic)
+        gcd(each.granule, *[one.address | one.size for one in some]) if each.is_written or number in aliased else 0
+        for number, (each, some) in enumerate(zip(traffic, ranges, strict=True))
     ]
     common = gcd(*[own[number] for number in aliased])
     granules = [common if number in aliased else size for number, size in enumerate(own)]
-    is_read = any(traffic[number].is_read and ranges[number] for number in watched)
-    return [each.granule if each.shared_bytes else size for each, size in zip(traffic, granules, strict=True)], is_read
+    return [each.granule if each.shared_bytes else size for each, size in zip(traffic, granules, strict=True)]
 
 
 class _Run:
     def __init__(self, plan: Plan, dispatch: Dispatch, shadows: int) -> None:
-        self._granules, saves = _granules(plan, dispatch)
-        self._routes = (Route * len(plan.traffic))()
-        self._court = Court()
-        self.races = races = Races(ctypes.addressof(self._routes), shadows, dispatch.stop, saves=saves, **_functions())
+        ranges = [_ranges(each, dispatch) for each in plan.traffic]
+        self._aliased = _aliased(plan, ranges)
+        self._granules = _granules(plan, ranges, self._aliased)
+        self._routes = routes = (Route * len(plan.traffic))()
+        self._court, self._passed = Court(), set[int]()
+        self.races = races = Races(ctypes.addressof(routes), shadows, dispatch.stop, len(routes), **_functions())
         self.address = ctypes.addressof(races)
-        for route, granule, traffic in zip(self._routes, self._granules, plan.traffic, strict=True):
+        for route, granule, traffic, some in zip(routes, self._granules, plan.traffic, ranges, strict=True):
             route.shift, route.cells = max(granule.bit_length() - 1, 0), races.shared_cells
             races.shared_cells += -(-traffic.shared_bytes // granule) if traffic.shared_bytes else 0
+            if granule and some:
+                route.low, route.high = min(one.address for one in some), max(one.address + one.size for one in some)
+                route.is_patient = plan.crosses
+                races.saves |= traffic.is_read
 
     def _set_mode(self, mode: int) -> None:
-        for route, granule in zip(self._routes, self._granules, strict=True):
-            route.mode = mode if granule else 0
+        for number, (route, granule) in enumerate(zip(self._routes, self._granules, strict=True)):
+            route.mode = mode if granule and number not in self._passed else 0
 
-    def screen(self, run: Callable[[], None], is_settled: Callable[[], bool]) -> bool:
+    def screen(self, plan: Plan, run: Callable[[], None], is_settled: Callable[[], bool]) -> bool:
         """Returns whether the dispatch has passed. If not, it can be run again."""
         self._set_mode(Mode.SCREEN)
         try:
             run()
             self._require_memory()
-            if not self.races.alarmed and not compiled(pages.find_conflicts)(self.address) and is_settled():
-                return True
+            if not self.races.is_cut_short:
+                compiled(pages.find_conflicts)(self.address)
+                suspects = {number for number, route in enumerate(self._routes) if route.is_suspect}
+                if not suspects and is_settled():
+                    return True
+                if plan.crosses:
+                    suspects |= self._aliased if suspects & self._aliased else set()
+                    self._passed = {n for n, each in enumerate(plan.traffic) if not each.carries_order} - suspects
             compiled(pages.restore)(self.address)
             return False
         finally:
@@ -145,7 +163,7 @@ def run_watched(
         one = _Run(plan, dispatch, shadows)
         state.races = one.address
         prints = context.PRINTS in dispatch.words  # what it has printed cannot be taken back
-        if prints or not one.screen(run, is_settled):
+        if prints or not one.screen(plan, run, is_settled):
             ctypes.memset(records, 0, ctypes.sizeof(records))
             dispatch.threads = 1
             one.judge(plan, run)

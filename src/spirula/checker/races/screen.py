@@ -1,12 +1,13 @@
 """Generated code that raises the alarm at any access that may race.
 
 Each granule of memory has a stamp of 32 bits. It names the last invocation to touch it, and says twice over what uses
-have been made of the granule and whether by many: by the lanes of that subgroup since its last barrier, and by all
-subgroups since the workgroup's. Uses combine by `or`, so that many and `WRITE` together are the alarm.
+have been made of the granule and whether by many: by the members of that invocation's team since its last barrier, and
+by all teams. Uses combine by `or`, so that many and `WRITE` together are the alarm. Stamps carry a count of barriers.
+That may wrap, which can only make an old stamp look new.
 
-Shared memory has its stamps in the workgroup's own memory, and they carry its time. That may wrap, which can only make
-an old stamp look new. A buffer's stamps carry the workgroup's turn instead, and no barrier counts for them. They are in
-`pages` that belong to one thread, which are compared after the run.
+For shared memory a team is a subgroup, and the workgroup's barrier ends a stamp's life. These stamps are in the
+workgroup's own memory. For a buffer a team is a workgroup. Those accesses of it that barriers do not order, as they are
+not coherent, are another team. These stamps are in `pages` that belong to one thread, which are compared after the run.
 """
 
 from __future__ import annotations
@@ -16,17 +17,17 @@ from typing import NamedTuple
 
 from spirula.checker.probes import member_of
 from spirula.checker.races import pages
-from spirula.checker.races.pages import ATOMIC, GROUP_SHIFT, READ, WRITE, Page, Shadows
-from spirula.checker.races.records import Reach
+from spirula.checker.races.pages import ALL_SHIFT, ATOMIC, READ, WRITE, Page, Shadows
+from spirula.checker.races.records import Reach, Route
 from spirula.checker.records import Group
 from spirula.cpu.observing import Fields, Value, as_word
 
 __all__ = ["ATOMIC", "READ", "WRITE", "Stamper", "Stamps", "Way", "bytes_of_stamps"]
 
 _MANY = 4
-_LANES_FIELD = WRITE | _MANY
-_GROUP_FIELD = _LANES_FIELD << GROUP_SHIFT
-_LANE_SHIFT = 2 * GROUP_SHIFT
+_TEAM_FIELD = WRITE | _MANY
+_ALL_FIELD = _TEAM_FIELD << ALL_SHIFT
+_LANE_SHIFT = 2 * ALL_SHIFT
 _CHUNK = pages.PADDING // 4  # stamps in a vector
 _SHORTEST_VECTOR = 4
 _WIDEST_STEP = 8  # granules from lane to lane in a run
@@ -39,21 +40,29 @@ def bytes_of_stamps(granules: int) -> int:
 
 @dataclass(frozen=True, slots=True)
 class Stamps:
-    """Where the fields start, above the uses: the lane, a subgroup's matrix, the subgroup, a workgroup's matrix, how
-    many barriers the subgroup has passed, and how many the workgroup."""
+    """Where the fields start, above the uses: the lane, a subgroup's matrix, the subgroup, a workgroup's matrix, and
+    how many barriers the team has passed.
+
+    For shared memory, there follows how many the workgroup has. For a buffer, there follow a bit that says that they
+    order this access, if they order any, and the workgroup's turn.
+    """
 
     matrix: int
     subgroup: int
     wide: int
     tick: int
     epoch: int
+    timed: int
+    turn: int
 
     @staticmethod
-    def of(lanes: int, subgroups: int, has_subgroup_barriers: bool) -> Stamps:
+    def of(lanes: int, subgroups: int, has_subgroup_barriers: bool, has_buffer_barriers: bool) -> Stamps:
         matrix = _LANE_SHIFT + (lanes - 1).bit_length()
         wide = matrix + 1 + (subgroups - 1).bit_length()
-        tick_bits = (31 - wide) // 2 if has_subgroup_barriers else 0
-        return Stamps(matrix, matrix + 1, wide, wide + 1, wide + 1 + tick_bits)
+        tick = wide + 1
+        middle = tick + (32 - tick) // 2
+        timed, turn = (middle, middle + 1) if has_buffer_barriers else (tick, tick)
+        return Stamps(matrix, matrix + 1, wide, tick, middle if has_subgroup_barriers else tick, timed, turn)
 
     def after_barrier(self, time: Value, reach: int) -> Value:
         ticks = _between(self.tick, self.epoch)
@@ -68,11 +77,24 @@ def _between(low: int, high: int) -> int:
 
 @dataclass(frozen=True, slots=True)
 class Way:
-    """What the code is specialised for. `matrix` is as in `records.Accessor`."""
+    """What the code is specialised for. `matrix` is as in `records.Accessor`.
+
+    An access to a buffer `is_timed` if the barriers that are counted for buffers order it.
+    """
 
     stamps: Stamps
     is_shared: bool
+    is_timed: bool
     matrix: int
+
+    @property
+    def masks(self) -> tuple[int, int, int, int]:
+        """The bits of a stamp for the member of a team, the team, its time, and the stamp's life."""
+        s = self.stamps
+        if self.is_shared:
+            member, team = _between(_LANE_SHIFT, s.subgroup), _between(s.subgroup, s.tick)
+            return member, team, _between(s.tick, s.epoch), _between(s.epoch, 32)
+        return _between(_LANE_SHIFT, s.tick), _between(s.timed, 32), _between(s.tick, s.timed), 0
 
 
 class _Run(NamedTuple):
@@ -87,16 +109,21 @@ class Stamper:
     """`base` is the address of a buffer, or of the stamps of shared memory. Nothing at `limit` or above is touched."""
 
     def __init__(self, way: Way, group: Value, races: Fields, *parameters: Value) -> None:
-        self._shift, subgroup, use, self._base, self._limit = parameters
+        route, subgroup, use, self._base, self._limit = parameters
+        self._route = Fields(Route, route)
+        self._shift = self._route["shift"]
         self._way, self._races, self._f, stamps = way, races, group.f, way.stamps
         own = Fields(Group, group)
-        time = member_of(own, subgroup)["time"] if way.is_shared else own["turn"] << stamps.tick
+        time = member_of(own, subgroup)["time"] if way.is_shared else own["turn"] << stamps.turn
+        if way.is_timed:
+            passed = member_of(own, subgroup)["buffer_time"] << stamps.tick
+            time |= passed & _between(stamps.tick, stamps.timed) | 1 << stamps.timed
         who = subgroup << stamps.subgroup | (1 << stamps.matrix if way.matrix else 0)
         if way.matrix == Reach.WORKGROUP:
             who, time = who.like(1 << stamps.wide), time & -(1 << stamps.epoch) if way.is_shared else time
-        self._me = (time | who | use << GROUP_SHIFT | use).resize(32)
+        self._me = (time | who | use << ALL_SHIFT | use).resize(32)
         # Turns that are too far apart for a stamp get different pages, as threads do.
-        self._owner = as_word(group) + (own["turn"] >> (32 - stamps.tick) << 48) + self._shift
+        self._owner = as_word(group) + (own["turn"] >> (32 - stamps.turn) << 48) + self._shift
         self._leaves = races.follow("shadows", Shadows)["leaves"]
         self._alarms = {lanes: self._f.cell(self._f.constant("i1", 0).spread(lanes)) for lanes in (1, _CHUNK)}
 
@@ -143,9 +170,13 @@ class Stamper:
             stamp.store(self._after(stamp.load("i32"), self._of_lane(lane), self._f.constant("i1", 1)))
 
     def _finish(self) -> None:
-        with self._f.when(self._alarms[1].get() | self._alarms[_CHUNK].get().any(), likely=False):
-            self._races["alarmed"] = 1
-            self._races["stop"].cast("inttoptr", "ptr").store(self._f.constant("i64", 1))
+        f, route = self._f, self._route
+        is_alarm = self._alarms[1].get() | self._alarms[_CHUNK].get().any()
+        with f.when(is_alarm, likely=False), f.when(route["is_suspect"].eq(0)):
+            route["is_suspect"] = 1
+            with f.when(route["is_patient"].eq(0)):
+                self._races["is_cut_short"] = 1
+                self._races["stop"].cast("inttoptr", "ptr").store(f.constant("i64", 1))
 
     def _stamp_at(self, offset: Value) -> Value:
         """A pointer to the stamp of a byte."""
@@ -205,19 +236,14 @@ class Stamper:
 
     def _after(self, old: Value, me: Value, meant: Value) -> Value:
         """The stamp that stands for both. If that is an alarm, it is noted where it is `meant`."""
-        way, stamps, change = self._way, self._way.stamps, old ^ me
-        is_live, is_recent = old.ne(0), old.ne(0)
-        other_subgroup = (change & _between(stamps.subgroup, stamps.tick if way.is_shared else 32)).ne(0)
-        if way.is_shared:
-            is_live &= (change >> stamps.epoch).eq(0)
-            is_recent &= (change >> stamps.tick).eq(0)
-        other_lane = (change & _between(_LANE_SHIFT, stamps.subgroup)).ne(0)
-        if way.matrix:  # a matrix may replace what its scope has loaded, but nothing may follow a store
-            other_lane |= (old & WRITE).eq(WRITE)
-        of_group = old & _GROUP_FIELD | other_subgroup.select(old.like(_MANY << GROUP_SHIFT), 0)
-        of_lanes = old & _LANES_FIELD | other_lane.select(old.like(_MANY), 0)
-        new = me | is_live.select(of_group, 0) | (is_recent & ~other_subgroup).select(of_lanes, 0)
-        is_alarm = (new & _GROUP_FIELD).eq(_GROUP_FIELD) | (new & _LANES_FIELD).eq(_LANES_FIELD)
+        other_member, other_team, is_stale, is_dead = (((old ^ me) & mask).ne(0) for mask in self._way.masks)
+        is_live = old.ne(0) & ~is_dead
+        if self._way.matrix:  # a matrix may replace what its scope has loaded, but nothing may follow a store
+            other_member |= (old & WRITE).eq(WRITE)
+        of_all = old & _ALL_FIELD | other_team.select(old.like(_MANY << ALL_SHIFT), 0)
+        of_team = old & _TEAM_FIELD | other_member.select(old.like(_MANY), 0)
+        new = me | is_live.select(of_all, 0) | (is_live & ~is_stale & ~other_team).select(of_team, 0)
+        is_alarm = (new & _ALL_FIELD).eq(_ALL_FIELD) | (new & _TEAM_FIELD).eq(_TEAM_FIELD)
         alarms = self._alarms[old.lanes]
         alarms.set(alarms.get() | is_alarm & meant)
         return new

@@ -23,9 +23,8 @@ def _races(words: Value) -> Value:
     return words.word(context.CHECKER, "ptr").word(offset_of(State, "races") // 8, "ptr")
 
 
-def _route(e: Emitter, number: int, field: str) -> Value:
-    routes = _races(e.context).word(offset_of(Races, "routes") // 8, "ptr")
-    return routes.word((number * sizeof(Route) + offset_of(Route, field)) // 8)
+def _route(e: Emitter, number: int) -> Value:
+    return _races(e.context).word(offset_of(Races, "routes") // 8, "ptr").at(number * sizeof(Route))
 
 
 @contextmanager
@@ -49,15 +48,15 @@ class Target:
     route: int
     modes: int
     use: int
-    matrix: int
-    stamps: Stamps
+    way: screen.Way
     shadow: int | None
 
     @contextmanager
-    def if_watched(self, e: Emitter, node: Node) -> Iterator[tuple[screen.Way, list[Value]]]:
-        """Gives the key and the first arguments of a helper."""
+    def if_watched(self, e: Emitter, node: Node) -> Iterator[list[Value]]:
+        """Gives the first arguments of a helper."""
         memory, f = self.place.memory, e.f
-        mode = _route(e, self.route, "mode")
+        route = _route(e, self.route)
+        mode = route.word(offset_of(Route, "mode") // 8)
         with f.when((mode & self.modes).ne(0), likely=None if self.modes & Mode.SCREEN else False):
             base, limit, *_ = e.bounds(memory, node.args[0])
             if memory.space is Space.SHARED:
@@ -65,8 +64,8 @@ class Target:
             elif memory.space is Space.PHYSICAL:
                 limit = f.constant("i64", -1)
             numbers = [f.constant("i64", number) for number in (self.accessor, self.use)]
-            arguments = [group_of(e).pointer, mode, _route(e, self.route, "shift"), e.subgroup.resize(64), *numbers]
-            yield screen.Way(self.stamps, memory.space is Space.SHARED, self.matrix), [*arguments, as_word(base), limit]
+            arguments = [group_of(e).pointer, mode, route, e.subgroup.resize(64), *numbers]
+            yield [*arguments, as_word(base), limit]
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,10 +76,10 @@ class TouchLanes(Probe):
     runs: tuple[tuple[int, int], ...]
 
     def lower(self, e: Emitter, node: Node) -> None:
-        place = self.target.place
+        place, way = self.target.place, self.target.way
         if not self.target.modes:
             return
-        with self.target.if_watched(e, node) as (way, arguments):
+        with self.target.if_watched(e, node) as arguments:
             for start, length in self.runs:
                 offsets, size = place.offsets(e, node) + start, e.f.constant("i64", length)
                 lanes = e.active() & e.value(node.args[-1])
@@ -90,7 +89,7 @@ class TouchLanes(Probe):
 
 
 def _touch_lanes(f: Function, way: screen.Way, *parameters: Value) -> None:
-    group, mode, shift, subgroup, accessor, use, base, limit, length, offsets, lanes = parameters
+    group, mode, route, subgroup, accessor, use, base, limit, length, offsets, lanes = parameters
     races = Fields(Group, group).follow("state", State).follow("races", Races)
     lanes &= (offsets < limit).regrouped(lanes.kind)
     listed = f.scratch("offsets", 8 * offsets.lanes)
@@ -98,7 +97,7 @@ def _touch_lanes(f: Function, way: screen.Way, *parameters: Value) -> None:
     with f.when(mode.eq(Mode.JUDGE), likely=False):
         races.call("touch_lanes", group, accessor, subgroup, base, limit, length, listed, *_halves(lanes))
         f.leave()
-    screen.Stamper(way, group, races, shift, subgroup, use, base, limit).stamp_lanes(offsets, listed, length, lanes)
+    screen.Stamper(way, group, races, route, subgroup, use, base, limit).stamp_lanes(offsets, listed, length, lanes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,11 +109,11 @@ class TouchLines(Probe):
     count: int
 
     def lower(self, e: Emitter, node: Node) -> None:
-        place, f = self.target.place, e.f
+        place, way, f = self.target.place, self.target.way, e.f
         moves = e.active().any()
-        if self.target.matrix == Reach.WORKGROUP:
+        if way.matrix == Reach.WORKGROUP:
             moves &= e.subgroup.eq(e.unit.subgroups - 1 if e.unit.options.reverse else 0)
-        with self.target.if_watched(e, node) as (way, arguments):
+        with self.target.if_watched(e, node) as arguments:
             offset, stride = place.offsets(e, node).lane(0), e.lane(node.args[-1], 0)
             count = stride.eq(0).select(stride.like(1), self.count)
             if place.memory.space is Space.PHYSICAL:
@@ -124,26 +123,32 @@ class TouchLines(Probe):
 
 
 def _touch_lines(f: Function, way: screen.Way, *parameters: Value) -> None:
-    group, mode, shift, subgroup, accessor, use, base, limit, length, offset, stride, count = parameters
+    group, mode, route, subgroup, accessor, use, base, limit, length, offset, stride, count = parameters
     races = Fields(Group, group).follow("state", State).follow("races", Races)
     with f.when(mode.eq(Mode.JUDGE), likely=False):
         races.call("touch_lines", group, accessor, subgroup, base, limit, length, offset, stride, count)
         f.leave()
-    screen.Stamper(way, group, races, shift, subgroup, use, base, limit).stamp_lines(offset, stride, count, length)
+    screen.Stamper(way, group, races, route, subgroup, use, base, limit).stamp_lines(offset, stride, count, length)
 
 
 @dataclass(frozen=True, slots=True)
 class Synchronization(Probe):
-    """A barrier of either kind. `orders` is the `Reach` in which it is enough for the screen, if any."""
+    """A barrier of either kind.
+
+    `orders` is the `Reach` in which it is enough for the screen of shared memory, if any.
+    """
 
     number: int
     orders: int
+    orders_buffers: bool
     stamps: Stamps
 
     def lower(self, e: Emitter, node: Node) -> None:
         group = group_of(e)
+        own = member_of(group, e.subgroup)
+        if self.orders_buffers:
+            own["buffer_time"] += 1
         if self.orders:
-            own = member_of(group, e.subgroup)
             later = self.stamps.after_barrier(own["time"], self.orders)
             if self.orders == Reach.SUBGROUP and e.mask:
                 missing = e.missing_lanes()
