@@ -200,6 +200,22 @@ def test_a_dispatch_that_runs_again_has_its_effect_once_and_one_report():
     assert "first in invocation (5, 0, 0) of workgroup (997, 0, 0)" in report
 
 
+@pytest.mark.parametrize(
+    ("fence", "after", "is_race"),
+    [("true", "barrier()", False), ("id != 9", "barrier()", True), ("true", "subgroupBarrier()", True)],
+)
+def test_a_message_for_a_whole_workgroup_must_hold_for_each_lane(fence, after, is_race):
+    body = f"""
+        if (group == 0) d[id] = 1;
+        if ({fence}) memoryBarrierBuffer();
+        barrier();
+        if (id == 0 && group == 0) atomicExchange(a[0], 1);
+        if (id == 0) while (atomicOr(a[0], 0) == 0) {{}}
+        {after};
+        if (group == 1) a[1 + id] = d[id];"""
+    assert bool(causes(body, "coherent", groups=2, model="")) == is_race
+
+
 def test_the_screen_compares_the_pages_of_different_owners():
     """A workgroup that is parked has pages of its own, as a thread has."""
     twins(

@@ -11,7 +11,7 @@ from ctypes import Structure, sizeof
 
 from spirula.checker.races import history
 from spirula.checker.races.history import Arena, Court, Event, Strand, Workgroup, has_lane, take, workgroup_of
-from spirula.checker.races.order import MAX_STEPS, Search, Side, Step, has_path, side_lane
+from spirula.checker.races.order import MAX_STEPS, Search, Side, Step, has_path, has_path_for_all, side_lane
 from spirula.checker.races.pages import HEADER_BYTES, PAGE_BYTES, page_for
 from spirula.checker.races.records import (
     ACCESSOR_SHIFT,
@@ -56,12 +56,13 @@ class Mark(Structure):
 
 @record
 class Verdict(Structure):
-    """The answer to a search, kept because the next lane is likely to ask the same."""
+    """The answer for any two lanes of a pair of subgroups, kept because the next lane is likely to ask the same."""
 
     earlier: int  # the serials of the events
     later: int
     accessors: int
     ordered: int
+    lanewise: int  # there is no such answer
 
 
 @record
@@ -76,6 +77,7 @@ class Visit(Structure):
     event: int
     offset: int  # of the granule in question
     has_raced: int
+    has_company: int  # whether other lanes or elements are touched with it
 
 
 def _accessor(races: Races, who: int) -> int:
@@ -144,12 +146,18 @@ def _is_ordered(visit: Visit, who: int, event: int, later: int) -> int:
     verdict = at(
         Verdict, address + sizeof(Search), (earlier * 31 + now * 7 + (accessors >> 32) + accessors) % _VERDICTS
     )
-    if verdict.earlier == earlier and verdict.later == now and verdict.accessors == accessors:
+    is_known = verdict.earlier == earlier and verdict.later == now and verdict.accessors == accessors
+    if not is_known and visit.has_company and not new.sync:
+        verdict.earlier, verdict.later, verdict.accessors, is_known = earlier, now, accessors, 1
+        verdict.ordered = has_path_for_all(races, search) or _is_not_worth_counting(search)
+        verdict.lanewise = search.lanewise and not verdict.ordered
+    if is_known and not verdict.lanewise:
         return verdict.ordered
-    ordered = has_path(races, search, Flaw.NONE) or search.count == _STEPS_TO_COUNT
-    if not search.lanewise:
-        verdict.earlier, verdict.later, verdict.accessors, verdict.ordered = earlier, now, accessors, ordered
-    return ordered
+    return has_path(races, search, Flaw.NONE) or _is_not_worth_counting(search)
+
+
+def _is_not_worth_counting(search: Search) -> int:
+    return search.count == search.most and search.most == _STEPS_TO_COUNT
 
 
 def _was_made_visible(visit: Visit, cell: Cell) -> int:
@@ -310,6 +318,7 @@ def touch_lanes(
     group: Group, accessor: int, subgroup: int, base: int, limit: int, length: int, offsets: int, low: int, high: int
 ) -> None:
     visit = at(Visit, stack(sizeof(Visit)))
+    visit.has_company = low & low - 1 or high
     for lane in range(at(Races, visit.races).lanes if _begin(visit, group, accessor) else 0):
         if has_lane(low, high, lane):
             offset = u64[offsets + 8 * lane]
@@ -320,6 +329,7 @@ def touch_lines(
     group: Group, accessor: int, subgroup: int, base: int, limit: int, length: int, first: int, stride: int, count: int
 ) -> None:
     visit = at(Visit, stack(sizeof(Visit)))
+    visit.has_company = 1
     for line in range(count if _begin(visit, group, accessor) else 0):
         offset = first + line * stride
         if offset >= 0:

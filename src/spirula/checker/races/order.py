@@ -185,18 +185,30 @@ def _is_meeting(sync: Sync) -> int:
     return sync.execution == Reach.WORKGROUP and sync.sends and sync.receives
 
 
+def _likeliest_receiver(search: Search, event: Event, sync: Sync) -> int:
+    """The later access's own subgroup at a barrier, and otherwise the last atomic read of its workgroup."""
+    if _is_meeting(sync):
+        address = event.origin
+        while address and at(Event, address).strand != _strand_of(search.later):
+            address = at(Event, address).along
+        return address
+    reader = at(Event, search.received)
+    return search.received if search.received and reader.origin == event.origin and reader.serial > event.serial else 0
+
+
 def _send(search: Search, new: Step, sync: Sync) -> None:
-    """`new` is what `_next` has given. A release sequence may be long, so the likeliest reader is tried at once."""
+    """`new` is what `_next` has given. A channel may be long, so the likeliest receiver is tried at once."""
     if new.lane == _SOME_INVOCATION and sync.execution != Reach.WORKGROUP:
         return
-    event, reader = at(Event, new.event), at(Event, search.received)
+    event = at(Event, new.event)
     new.stage, new.lane, new.classes, new.sender = _SENT, 0, 0, event.strand
     if _is_meeting(sync):
         _go(search, new, new.event)
         new = at(Step, _next(search, new))
         new.sender = 0
-    if search.received and reader.origin == event.origin and reader.serial > event.serial:
-        _go(search, new, search.received)
+    receiver = _likeliest_receiver(search, event, sync)
+    if receiver:
+        _go(search, new, receiver)
         new = at(Step, _next(search, new))
     _go(search, new, event.along if sync.storage else event.origin)
 
@@ -304,3 +316,12 @@ def has_path(races: Races, search: Search, leniency: int) -> int:
         _take(search, at(Step, search.steps, taken), races.lanes)
         taken += 1
     return search.found
+
+
+def has_path_for_all(races: Races, search: Search) -> int:
+    """Whether there is a path whichever lanes of their subgroups make the two accesses."""
+    earlier, later = search.earlier.lane, search.later.lane
+    search.earlier.lane, search.later.lane = max(earlier, _SOME_LANE), max(later, _SOME_LANE)
+    found = has_path(races, search, Flaw.NONE)
+    search.earlier.lane, search.later.lane = earlier, later
+    return found
