@@ -148,7 +148,7 @@ def _is_ordered(visit: Visit, who: int, event: int, later: int) -> int:
     )
     is_known = verdict.earlier == earlier and verdict.later == now and verdict.accessors == accessors
     if not is_known and visit.has_company and not new.sync:
-        verdict.earlier, verdict.later, verdict.accessors, is_known = earlier, now, accessors, 1
+        verdict.earlier, verdict.later, verdict.accessors, is_known = earlier, now, accessors, True
         verdict.ordered = has_path_for_all(races, search) or _is_not_worth_counting(search)
         verdict.lanewise = search.lanewise and not verdict.ordered
     if is_known and not verdict.lanewise:
