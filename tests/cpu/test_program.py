@@ -122,6 +122,7 @@ def test_a_damaged_entry_is_rebuilt(builds, tmp_path, damage):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.skipif("QEMU_LD_PREFIX" in os.environ, reason="qemu 7.2 aborts when a forked child starts a thread")
 def test_after_a_fork_old_kernels_run_and_new_ones_build(monkeypatch):
     monkeypatch.setenv("SPIRULA_THREADS", "2")
     kernel = kernel_of(DATA, "data[id] += id;")
