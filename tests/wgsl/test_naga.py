@@ -168,6 +168,15 @@ def test_what_wgpu_lets_pass():
     assert got.tolist() == [10, 10, 10, 1, 2, 1, 10]
 
 
+@pytest.mark.parametrize("text", ["3.40282347e38f", "3.40282347e38", "vec2f(vec2(3.40282347e38)).x"])
+def test_a_float_that_rounds_to_the_largest_fits(text):
+    source = shader(f"out[0] = {text};", element="f32")
+    assert ran(source, np.zeros(1, np.float32))[0] == np.finfo(np.float32).max
+    for refused, dialect in (source, None), (source.replace("347e", "36e"), "naga"):
+        with pytest.raises(spirula.CompileError, match="does not fit in f32"):
+            compiled(refused, dialect=dialect)
+
+
 def test_a_barrier_that_only_some_reach_is_a_warning():
     (warning,) = compiled(shader("if me == 0 { workgroupBarrier(); }"), dialect="naga").warnings
     assert "uniform control flow" in warning.message

@@ -100,3 +100,10 @@ def test_a_file_as_users_save_it(tmp_path):
     path = tmp_path / "é.wgsl"
     path.write_bytes(b"\xef\xbb\xbf// caf\xe9\r\n" + PROGRAMS[1].read_bytes().replace(b"\n", b"\r\n").rstrip())
     assert bytes(spirula.compile(path)) == bytes(spirula.compile(PROGRAMS[1]))
+
+
+@pytest.mark.parametrize("value", ["1 + 1", "1 << 40", "1e300", "vec2(1, 2)", "array(1.5, 2)", "modf(1.5)"])
+def test_an_abstract_value_that_is_dropped_leaves_no_wide_type(value):
+    module = compiled(shader(f"_ = {value};"))
+    spirula.validate(module)
+    assert all(i.operands[0] == 32 for i in module.instructions if i.opcode in (op.TypeInt, op.TypeFloat))

@@ -37,9 +37,12 @@ def fit(number: Any, t: Scalar) -> Any:
     raise Unrepresentable(f"the value {number} does not fit in {t}")
 
 
-def narrow(number: Any, t: Scalar) -> Any:
-    """Like `fit`, but a literal or a converted float must not exceed the largest value, even by a rounding error."""
-    if t.kind == "float" and abs(number) > t.format.largest:
+def narrow(number: Any, t: Scalar, rounds_first: bool = False) -> Any:
+    """Like `fit`, but a literal or a converted float must not exceed the largest value, even by a rounding error.
+
+    wgpu `rounds_first`, and so takes C's 3.40282347e38.
+    """
+    if t.kind == "float" and not rounds_first and abs(number) > t.format.largest:
         raise Unrepresentable(f"the value {number} does not fit in {t}")
     return fit(number, t)
 
@@ -66,16 +69,18 @@ def integer_range(source: Scalar, target: Scalar) -> tuple[float, float]:
     return low, high
 
 
-def convert(value: Any, source: Type, target: Type) -> Any:
+def convert(value: Any, source: Type, target: Type, rounds_first: bool = False) -> Any:
     if isinstance(value, tuple):
         parts = enumerate(value)
-        return tuple(convert(part, types.part_type(source, at), types.part_type(target, at)) for at, part in parts)
+        return tuple(
+            convert(part, types.part_type(source, at), types.part_type(target, at), rounds_first) for at, part in parts
+        )
     assert isinstance(source, Scalar) and isinstance(target, Scalar)
     if target.is_integer and source.kind == "float":
         return int(_clamp(value, *integer_range(source, target)))
     if target.is_integer and source is types.ABSTRACT_INT and not target.lowest <= value <= target.highest:
         raise Unrepresentable(f"the value {value} does not fit in {target}")
-    return narrow(value, target)
+    return narrow(value, target, rounds_first)
 
 
 def construct(t: Type, arguments: Sequence[Any]) -> Value:

@@ -275,7 +275,7 @@ def _float(context: Context, at: Token) -> Constant:
         context.need("f16", at, "the suffix 'h'")
     try:
         exact = float.fromhex(digits) if hexadecimal else float(digits)
-        rounded = evaluate.narrow(exact, t)
+        rounded = evaluate.narrow(exact, t, context.naga)
     except (evaluate.Unrepresentable, OverflowError, ValueError):
         raise error(at, f"this literal does not fit in {t}") from None
     if hexadecimal and rounded != exact:

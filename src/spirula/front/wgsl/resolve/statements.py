@@ -117,7 +117,8 @@ class Body:
         context, at = self._context, node.at
         if node.target is None:
             assert node.value
-            return [tree.Assign(at, None, expressions.value(context, node.value))]
+            dropped = expressions.value(context, node.value)
+            return [] if isinstance(dropped, tree.Constant) else [tree.Assign(at, None, dropped)]
         target, components = self._target(node.target)
         assert isinstance(target.type, types.Reference)
         steps: list[tree.Statement] = []

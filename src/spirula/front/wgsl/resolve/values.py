@@ -56,7 +56,7 @@ def converted(context: Context, value: Expression, target: Type) -> Expression:
     key = id(value.value), target
     if key in context.tables:
         return Constant(value.at, target, context.tables[key][1])
-    result = folded(context, value.at, target, lambda: evaluate.convert(value.value, value.type, target))
+    result = folded(context, value.at, target, lambda: evaluate.convert(value.value, value.type, target, context.naga))
     if isinstance(target, types.Array) and context.evaluating:
         context.tables[key] = value.value, result.value
     return result
