@@ -36,6 +36,12 @@ def test_bit_functions_work_in_the_width_of_their_operand(dtype):
     assert found[:, 3].tolist() == [each.count("1") for each in digits]
 
 
+def test_a_literal_can_be_swizzled():
+    found = np.zeros(5, np.float32)
+    run("o[0] = 3u.xx.y; o[1] = 1.5.x; o[2] = 2..rr.g; o[3] = 25e-2f.x; o[4] = .5.x;", {"o": found}, size=1)
+    assert found.tolist() == [3, 1.5, 2, 0.25, 0.5]
+
+
 def test_a_specialization_id_may_be_any_int():
     outside = "layout(local_size_x_id = 5000) in; layout(constant_id = 0x7FFFFFFF) const int K = 1;"
     total = np.zeros(1, np.int32)
