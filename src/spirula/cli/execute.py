@@ -95,7 +95,7 @@ def run(args: argparse.Namespace) -> int:
     summary = accepted.summary() if accepted else []
     if entries or summary or settings.check:
         ending = "\n".join([*summary, findings.tally(entries)])
-        print(*map(findings.text_of, entries), ending, sep="\n\n", file=sys.stderr)
+        print(*findings.texts_of(entries), ending, sep="\n\n", file=sys.stderr)
     program = next((word for word in reversed(command) if os.path.isfile(word)), command[0])
     findings.write_reports(settings, entries, accepted, inspections, program)
     if has_page:

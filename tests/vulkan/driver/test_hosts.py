@@ -46,6 +46,17 @@ def test_findings_of_all_children_are_added_up(tmp_path):
     assert (written["version"], [(f["pipeline"]["name"], f["count"]) for f in written["findings"]]) == (1, [("add", 2)])
 
 
+def test_one_fault_in_many_pipelines_is_printed_for_a_few(tmp_path):
+    script = """
+for size in 8, 16, 32, 64, 128:
+    required = {"VkPipelineShaderStageRequiredSubgroupSizeCreateInfo": {"requiredSubgroupSize": size}}
+    gpu.run(gpu.pipeline(ADD, stage={"pNext": required}), gpu.buffer([0] * 3), push=words(1))"""
+    done = execute(sys.executable, "-c", HEAD + script, flags=["--report", "report.json"], cwd=tmp_path)
+    assert len(json.loads((tmp_path / "report.json").read_text())["findings"]) == 5
+    assert done.stderr.count("out-of-bounds: ") == 3
+    assert done.stderr.endswith("and 2 more at that place; --report lists them all\n\n5 findings\n")
+
+
 @pytest.mark.parametrize(("script", "status"), [("exit 0", 0), ("exit 77", 77), ("kill -TERM $$", -signal.SIGTERM)])
 def test_the_exit_status_and_the_streams_are_the_programs(script, status):
     done = execute("sh", "-c", f"cat; {script}", input="text")

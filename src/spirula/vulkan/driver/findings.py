@@ -10,7 +10,7 @@ import json
 import os
 import shlex
 import threading
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 REPORT_VERSION = 1
 Entry = dict[str, Any]  # a finding as the report has it
 _LISTED_CONSTANTS = 24
+_SHOWN_AT_ONE_PLACE = 3
 
 
 class Findings:
@@ -172,6 +173,19 @@ def write_reports(
 
 def text_of(entry: Entry) -> str:
     return str(_finding_of(entry))
+
+
+def texts_of(entries: Iterable[Entry]) -> Iterator[str]:
+    """Place by place. A fault in a shader may recur in a hundred of its pipelines, of which a few are enough."""
+    by_place: dict[str, list[Entry]] = {}
+    for entry in entries:
+        module, site = entry.get("pipeline", {}).get("module"), entry["details"].get("site") or entry["message"]
+        place = (entry["file"], entry["line"], entry["details"].get("variable")) if entry["line"] else (module, site)
+        by_place.setdefault(_key((entry["kind"], place)), []).append(entry)
+    for alike in by_place.values():
+        yield from map(text_of, alike[:_SHOWN_AT_ONE_PLACE])
+        if more := alike[_SHOWN_AT_ONE_PLACE:]:
+            yield f"... and {len(more):,} more at that place; --report lists them all"
 
 
 def _context(entry: Entry) -> list[str]:
