@@ -20,7 +20,7 @@ def judged(monkeypatch):
 
     def counting(run, *arguments):
         judge(run, *arguments)
-        counts.append(sum(route.mode != 0 for route in run._routes))
+        counts.append(sum(route.mode != 0 for route in run.routes))
 
     monkeypatch.setattr(running._Run, "judge", counting)
     return counts

@@ -33,7 +33,7 @@ def test_each_touched_byte_keeps_its_last_trail(seed):
             for line, byte in itertools.product(range(count), range(length)):
                 marks[route][BASE + start + line * stride + byte] = trails[trail]
 
-    touches = tracing.traced(tracing.Plan(routes, (), False), [1, 1], None, state, run, lambda run: run())
+    touches = tracing.traced(tracing.Plan(routes, (), False), None, state, run, lambda run: run(), [1, 1])
     for touch, expected in zip(touches, marks, strict=True):
         found = [(at, touch.trail_at(at)) for start, end, _ in touch.runs for at in range(start, end)]
         assert found == sorted(expected.items())

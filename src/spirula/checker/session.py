@@ -20,6 +20,7 @@ from spirula.checker.records import Record, State
 from spirula.checker.report import Reporter, Source
 from spirula.checker.traces import tracing
 from spirula.checker.traces.detour import Detour
+from spirula.checker.traces.repeats import REPEATS
 from spirula.checker.traces.unwritten import UNWRITTEN
 from spirula.cpu import context
 from spirula.runtime import Dispatch, Dispatched, Observation, Pipeline
@@ -29,14 +30,16 @@ from spirula.support.errors import CheckError, Finding, Timeout
 if TYPE_CHECKING:
     from spirula.checker.instrument import Instrument
 
+_MAX_SETTLED = 1 << 12
+
 
 @dataclass(frozen=True, slots=True)
 class Checker:
     """An observer of builds, for these `kinds` of finding.
 
-    One that `remembers` is for a whole program, which may repeat a dispatch thousands of times. Once a pipeline has
-    raced, it looks for races only in its dispatches that have other sizes or push constants. One that
-    `suspects_buffers` is for the dispatches that may load unwritten bytes, since its code is slower.
+    One that `remembers` is for a whole program, which may repeat a dispatch thousands of times. It does not look for
+    races in the repetitions of one that has raced, or that no data could make race. One that `suspects_buffers` is for
+    the dispatches that may load unwritten bytes, since its code is slower.
     """
 
     kinds: tuple[str, ...]
@@ -65,8 +68,8 @@ class Checker:
 class Follower(Protocol):
     """Compares what a dispatch touches with what other commands do."""
 
-    def wanted(self, dispatch: Dispatch, plan: tracing.Plan) -> list[int]:
-        """In how many workgroups each route is to be traced: in all, if it writes."""
+    def wanted(self, dispatch: Dispatch, plan: tracing.Plan, launch: object, /) -> list[int]:
+        """In how many workgroups each route is to be traced: in all, if it writes. Repetitions have equal launches."""
 
     def touched(
         self, dispatch: Dispatch, touches: Sequence[tracing.Touch], source: Callable[[], Source]
@@ -76,7 +79,8 @@ class Follower(Protocol):
 class Session:
     def __init__(self, module: Module | None, remembers: bool, follower: Follower | None) -> None:
         self._module, self._follower = module, follower
-        self._racy: set[object] | None = set() if remembers else None
+        self._remembers = remembers
+        self._settled: set[object] = set()  # the launches that need no search for races
         self._source: Source | None = None
 
     def around(self, dispatch: Dispatch, run: Callable[[], None], /) -> None:
@@ -85,44 +89,58 @@ class Session:
         state = State(ctypes.addressof(found), 0, address_of(records.note), address_of(records.compare))
         dispatch.words[context.CHECKER] = ctypes.addressof(state)
         dispatch.reports_faults = False
+        launch = _launch_of(dispatch) if self._remembers else None
         try:
-            touches = self._run_traced(dispatch, state, found, run)
+            touches = self._run_traced(dispatch, launch, state, run, partial(self._run, dispatch, launch, state, found))
         except Timeout as error:  # what was found may be why it never ended
             if findings := self._findings(dispatch, found):
                 error.args = (f"{error}. By then the checker had found:\n{CheckError(findings)}",)
             raise
         findings = self._findings(dispatch, found)
-        if self._racy is not None and any(finding.kind == "data-race" for finding in findings):
-            self._racy.add(launch_of(dispatch))
+        if any(finding.kind == "data-race" for finding in findings):
+            self._settle(launch)
         if self._follower:
             findings += self._follower.touched(dispatch, touches, partial(self._source_of, dispatch.pipeline))
         if findings:
             dispatch.sink.found(dispatch, findings)
 
     def _run_traced(
-        self, dispatch: Dispatch, state: State, found: ctypes.Array[Record], run: Callable[[], None]
+        self,
+        dispatch: Dispatch,
+        launch: object,
+        state: State,
+        run: Callable[[], None],
+        drive: Callable[[Callable[[], None]], None],
     ) -> list[tracing.Touch]:
-        drive = partial(self._run, dispatch, state, found)
         plan: tracing.Plan | None = dispatch.observed.parts.get(tracing.PART)
         if plan is None:
             drive(run)
             return []
         if self._follower:
-            wanted = self._follower.wanted(dispatch, plan)
+            wanted = self._follower.wanted(dispatch, plan, launch)
         else:
             wanted = [
                 tracing.ALL_GROUPS if r.writes and UNWRITTEN.is_in(r.ranges(dispatch)) else 0 for r in plan.routes
             ]
-        return tracing.traced(plan, wanted, dispatch, state, run, drive)
+        trace = partial(tracing.traced, plan, dispatch, state, run, drive)
+        return REPEATS.touches(plan, wanted, dispatch, launch, trace) if launch else trace(wanted)
 
-    def _run(self, dispatch: Dispatch, state: State, found: ctypes.Array[Record], run: Callable[[], None]) -> None:
+    def _run(
+        self, dispatch: Dispatch, launch: object, state: State, found: ctypes.Array[Record], run: Callable[[], None]
+    ) -> None:
         plan: Plan | None = dispatch.observed.parts.get(PART)
         if plan is None:
             run()
-        elif self._racy and launch_of(dispatch) in self._racy:
+        elif launch in self._settled:
             running.run_unwatched(plan, state, run)
-        else:
-            running.run_watched(plan, dispatch, state, found, run)
+        elif running.run_watched(plan, dispatch, state, found, run):
+            self._settle(launch)
+
+    def _settle(self, launch: object) -> None:
+        if len(self._settled) >= _MAX_SETTLED:
+            self._settled.clear()
+        if launch:
+            self._settled.add(launch)
 
     def _source_of(self, pipeline: Dispatched) -> Source:
         self._source = self._source or Source(self._module or pipeline.shader.module)
@@ -134,7 +152,13 @@ class Session:
         return Reporter(self._source_of(dispatch.pipeline), dispatch).findings(found)
 
 
-def launch_of(dispatch: Dispatch) -> object:
-    """What a dispatch has in common with its repetitions."""
-    sizes = tuple(each.size for ranges in dispatch.resources.values() for each in ranges)
-    return dispatch.groups, dispatch.push, sizes
+def _launch_of(dispatch: Dispatch) -> object:
+    """What a dispatch has in common with its repetitions, which may be on other memory that overlaps alike."""
+    ranges = [each for some in dispatch.resources.values() for each in some]
+    places, first, end = [(0, 0)] * len(ranges), 0, 0
+    for number in sorted(range(len(ranges)), key=ranges.__getitem__):
+        start, size, _ = ranges[number]
+        first, end = first if start < end else number, max(end, start + size)
+        places[number] = first, start - ranges[first].address
+    shapes = [tuple([each[1:] for each in some]) for some in dispatch.resources.values()]
+    return dispatch.groups, dispatch.base, dispatch.push, *places, *shapes

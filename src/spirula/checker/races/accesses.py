@@ -19,6 +19,7 @@ from spirula.checker.races.model import Model, after_fence, orders_all
 from spirula.checker.races.phases import last_barriers
 from spirula.checker.races.records import MAX_GRANULE, Accessor, Described, Mode, Plan, Reach, Storage, Sync, Traffic
 from spirula.checker.races.touches import End, Synchronization, Target, TouchLanes, TouchLines
+from spirula.checker.steering import steered_nodes
 from spirula.cpu.observing import Memory, Node, Place, Pointer, Probe, Space, bodies, events, nodes_in, scalars_in
 from spirula.spirv import layout, types
 
@@ -113,8 +114,10 @@ class Watcher(probes.Watcher):
         self._drop_parted(touches, [node for node, execution in plain.items() if execution == Reach.WORKGROUP])
         for_buffers = self._time_buffers(touches, syncs)
         self._spare_screen(touches)
-        for touch in touches.values():
-            self._note_traffic(touch)
+        steered = steered_nodes(self.graph.body)
+        are_syncs_steered = not steered.isdisjoint(syncs)
+        for node, touch in touches.items():
+            self._note_traffic(touch, are_syncs_steered or node in steered)
         self._informative = {touch.row.storage for node, touch in touches.items() if self._is_heeded(node, touch)}
         stamps = screen.Stamps.of(
             self.unit.lanes, self.unit.subgroups, Reach.SUBGROUP in plain.values(), bool(for_buffers)
@@ -199,7 +202,7 @@ class Watcher(probes.Watcher):
                     elif key in reads:
                         reads.pop(key).modes &= Mode.JUDGE
 
-    def _note_traffic(self, touch: _Touch) -> None:
+    def _note_traffic(self, touch: _Touch, is_steered: bool) -> None:
         memory = touch.pointer.memory
         slot = memory.slot if memory.space is Space.DESCRIPTOR else None
         old = self._traffic.get(memory) or Traffic(slot, memory.size, MAX_GRANULE)
@@ -208,6 +211,7 @@ class Watcher(probes.Watcher):
             granule=gcd(old.granule, *touch.distances()),
             is_read=old.is_read or touch.use.reads,
             is_written=old.is_written or touch.use.writes,
+            is_steered=old.is_steered or is_steered or memory.space is Space.PHYSICAL,
         )
 
     def _is_heeded(self, node: Node, touch: _Touch) -> bool:

@@ -119,6 +119,7 @@ class Traffic:
     is_read: bool = False
     is_written: bool = False
     carries_order: bool = False  # an atomic on it has a `Sync`
+    is_steered: bool = False  # the data may decide which bytes are touched, or which barriers lie between
 
 
 @dataclass(frozen=True, slots=True)

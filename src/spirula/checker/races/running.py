@@ -87,7 +87,7 @@ class _Run:
         ranges = [_ranges(each, dispatch) for each in plan.traffic]
         self._aliased = _aliased(plan, ranges)
         self._granules = _granules(plan, ranges, self._aliased)
-        self._routes = routes = (Route * len(plan.traffic))()
+        self.routes = routes = (Route * len(plan.traffic))()
         self._court, self._passed = Court(), set[int]()
         self.races = races = Races(ctypes.addressof(routes), shadows, dispatch.stop, len(routes), **_functions())
         self.address = ctypes.addressof(races)
@@ -100,7 +100,7 @@ class _Run:
                 races.saves |= traffic.is_read
 
     def _set_mode(self, mode: int) -> None:
-        for number, (route, granule) in enumerate(zip(self._routes, self._granules, strict=True)):
+        for number, (route, granule) in enumerate(zip(self.routes, self._granules, strict=True)):
             route.mode = mode if granule and number not in self._passed else 0
 
     def screen(self, plan: Plan, run: Callable[[], None], is_settled: Callable[[], bool]) -> bool:
@@ -111,7 +111,7 @@ class _Run:
             self._require_memory()
             if not self.races.is_cut_short:
                 compiled(pages.find_conflicts)(self.address)
-                suspects = {number for number, route in enumerate(self._routes) if route.is_suspect}
+                suspects = {number for number, route in enumerate(self.routes) if route.is_suspect}
                 if not suspects and is_settled():
                     return True
                 if plan.crosses:
@@ -154,7 +154,9 @@ def run_unwatched(plan: Plan, state: State, run: Callable[[], None]) -> None:
 
 def run_watched(
     plan: Plan, dispatch: Dispatch, state: State, records: ctypes.Array[Record], run: Callable[[], None]
-) -> None:
+) -> bool:
+    """Returns whether it is now known that no data could make this dispatch race."""
+
     def is_settled() -> bool:
         """Other findings may depend on the order in which threads came to an atomic."""
         return not (plan.crosses and any_fired(records))
@@ -163,7 +165,9 @@ def run_watched(
         one = _Run(plan, dispatch, shadows)
         state.races = one.address
         prints = context.PRINTS in dispatch.words  # what it has printed cannot be taken back
-        if prints or not one.screen(plan, run, is_settled):
-            ctypes.memset(records, 0, ctypes.sizeof(records))
-            dispatch.threads = 1
-            one.judge(plan, run)
+        if not prints and one.screen(plan, run, is_settled):
+            return not any(route.mode and each.is_steered for route, each in zip(one.routes, plan.traffic, strict=True))
+        ctypes.memset(records, 0, ctypes.sizeof(records))
+        dispatch.threads = 1
+        one.judge(plan, run)
+        return False

@@ -33,7 +33,7 @@ class Gaps:
         self.notes: list[str] = []
         self._outputs: dict[tuple[int, int], Route] = {}
 
-    def wanted(self, dispatch: Dispatch, plan: Plan) -> list[int]:
+    def wanted(self, dispatch: Dispatch, plan: Plan, launch: object, /) -> list[int]:
         read = {route.slot for route in plan.loaded}
         self._outputs = {r.slot: r for r in reversed(plan.routes) if r.writes and r.slot and r.slot not in read}
         return [ALL_GROUPS if route.writes else 0 for route in plan.routes]

@@ -71,6 +71,12 @@ class Runs:
             words[0], words[-2] = max(start, words[0]), min(end, words[-2])
         return Runs(words)
 
+    def moved(self, distance: int) -> Runs:
+        words = self.words[:]
+        for field in (0, 1) if distance else ():
+            words[field::3] = array("q", map(distance.__add__, words[field::3]))
+        return Runs(words)
+
     def run_at(self, address: int) -> Run:
         start, end, tag = self.words[self.near(address, address + 1)]
         return start, end, tag

@@ -48,6 +48,7 @@ class Route:
     writes: bool
     is_atomic: bool
     trails: tuple[Trail, ...] = ()
+    is_steered: bool = True  # the data may decide which bytes it touches
 
     def ranges(self, dispatch: Dispatch) -> Sequence[Range]:
         return dispatch.resources.get(self.slot, ()) if self.slot else dispatch.addresses.ranges()
@@ -102,11 +103,11 @@ def _suspected(ranges: Sequence[Range]) -> Runs:
 
 def traced(
     plan: Plan,
-    wanted: Sequence[int],
     dispatch: Dispatch,
     state: State,
     run: Callable[[], None],
     drive: Callable[[Callable[[], None]], None],
+    wanted: Sequence[int],
 ) -> list[Touch]:
     """Each route is `wanted` in so many workgroups, from the first.
 

@@ -15,6 +15,7 @@ from spirula.checker.facts import Trail, message
 from spirula.checker.naming import holder_of, spelt
 from spirula.checker.placement import unaddressed
 from spirula.checker.records import State
+from spirula.checker.steering import steered_nodes
 from spirula.checker.traces.native import Trace
 from spirula.checker.traces.tracing import Plan, Route
 from spirula.checker.values import taint
@@ -79,6 +80,8 @@ class Watcher(probes.Watcher):
         self._accesses: dict[Node, _Access] = {}  # by the node that holds its place
         self._owners: dict[Node, _Access] = {}
         self._trails: dict[Route, list[Trail]] = {}
+        self._marks: dict[Node, Route] = {}
+        self._steered: set[Route] = set()
         self._loaded: dict[Route, None] = {}
         self._descriptors = {binding.slot: binding.kind for binding in reflection.bindings(self.unit.shader)}
 
@@ -110,6 +113,8 @@ class Watcher(probes.Watcher):
             if access.use.reads and "uninitialized" in self.probes.kinds:
                 self._loaded[access.route] = None
         self.probes.after_each(self._visit)
+        steered = steered_nodes(self.graph.body)
+        self._steered = {route for mark, route in self._marks.items() if mark in steered or not route.slot}
 
     def _route(self, access: _Access) -> Route:
         pointer, use = access.pointer, access.use
@@ -145,9 +150,11 @@ class Watcher(probes.Watcher):
             tile = first.tile or first.args[-1].tile
             assert tile
             detail = _MarkLines(place, tag, access.lines.bytes, access.lines.count, tile)
-            self.graph.perform("probe.active", args=[*args, first.args[len(args)]], detail=detail)
+            mark = self.graph.perform("probe.active", args=[*args, first.args[len(args)]], detail=detail)
         else:
-            self.graph.perform("probe", args=[*args, access.where], detail=_MarkLanes(place, tag, (*access.runs(),)))
+            lanes = _MarkLanes(place, tag, (*access.runs(),))
+            mark = self.graph.perform("probe", args=[*args, access.where], detail=lanes)
+        self._marks[mark] = access.route
 
     def _doubt(self, access: _Access, node: Node) -> None:
         """An atomic update leaves its result in the buffer, so it matters at once."""
@@ -171,7 +178,10 @@ class Watcher(probes.Watcher):
             taint(self.probes, node, wrong, "uninitialized", told, offset, subject=name, holder=holder)
 
     def facts(self) -> Plan:
-        routes = [replace(route, trails=tuple(trails)) for route, trails in self._trails.items()]
+        routes = [
+            replace(route, trails=tuple(trails), is_steered=route in self._steered)
+            for route, trails in self._trails.items()
+        ]
         return Plan(tuple(routes), tuple(self._loaded), self.probes.suspects_buffers)
 
 

@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from spirula.checker.report import Source
-from spirula.checker.session import launch_of
 from spirula.checker.traces.tracing import ALL_GROUPS, Plan, Route, Touch
 from spirula.checker.traces.unwritten import UNWRITTEN
 from spirula.runtime import DescriptorSet, Dispatch
@@ -148,8 +147,8 @@ class Follower:
         self.plan: Plan | None = None
         self._shapes: set[object] = set()
 
-    def wanted(self, dispatch: Dispatch, plan: Plan) -> list[int]:
-        self.plan, shape = plan, launch_of(dispatch)
+    def wanted(self, dispatch: Dispatch, plan: Plan, shape: object, /) -> list[int]:
+        self.plan = plan
         exposed, is_shielded = HERE.dispatching.exposed()
         otherwise = 0 if is_shielded and shape in self._shapes else _SAMPLED_GROUPS
         if len(self._shapes) > _MAX_SHAPES:
