@@ -3,9 +3,9 @@
     python benchmarks/programs.py tokens LLAMA_BENCH MODEL.gguf...
     python benchmarks/programs.py cold -- PROGRAM ARGS...
 
-`tokens` gives llama.cpp's best rates for a prompt of 128 tokens and for generating 16, also beside ggml's own CPU back
-end. `cold` runs a program, such as a test suite, with empty caches and then again. The loader and lavapipe are taken
-from $SPIRULA_PEERS.
+`tokens` gives llama.cpp's best rates for a prompt of 128 tokens and for generating 16, also under the checker and on
+ggml's own CPU back end. `cold` runs a program, such as a test suite, with empty caches and then again. The loader and
+lavapipe are taken from $SPIRULA_PEERS.
 """
 
 import argparse
@@ -19,6 +19,8 @@ from time import perf_counter
 
 from engine import table, times, use_peers
 
+DEVICES = ("Spirula", "checked", "lavapipe", "ggml's CPU back end")
+
 
 def run(device: str, command: list[str], folder: str) -> str:
     """The program's output. `folder` holds the caches, and the loader without the peers' other libraries."""
@@ -27,7 +29,8 @@ def run(device: str, command: list[str], folder: str) -> str:
         if not loader.exists():
             loader.symlink_to(peers / "lib/libvulkan.so.1")
     variables = os.environ | dict.fromkeys(("LD_LIBRARY_PATH", "SPIRULA_CACHE_DIR", "MESA_SHADER_CACHE_DIR"), folder)
-    if device == "Spirula":
+    if device in ("Spirula", "checked"):
+        variables["SPIRULA_CHECK"] = str(int(device == "checked"))
         accept = ["--accept", "--accepted", f"{folder}/accepted.toml"]  # so that the exit status is the program's own
         command = [sys.executable, "-m", "spirula", "exec", *accept, "--", *command]
     elif device == "lavapipe":
@@ -48,11 +51,11 @@ def tokens(llama_bench: str, models: list[str], folder: str) -> None:
 
     rows = []
     for model in models:
-        measured = rates("Spirula", model, 6), rates("lavapipe", model, 1), rates("CPU", model, 6)
-        for phase, own, lavapipe, cpu in zip(("prompt", "generation"), *measured, strict=True):
-            figures = [f"{rate:.1f}" for rate in (own, lavapipe, cpu)]
+        measured = [rates(device, model, 1 if device == "lavapipe" else 6) for device in DEVICES]
+        for phase, own, checked, lavapipe, cpu in zip(("prompt", "generation"), *measured, strict=True):
+            figures = [f"{rate:.1f}" for rate in (own, checked, lavapipe, cpu)]
             rows.append([f"{Path(model).stem} {phase}", *figures, times(own, lavapipe), f"{own / cpu:.0%}"])
-    table("Tokens per second", "model|Spirula|lavapipe|ggml's CPU back end|over lavapipe|of the CPU back end", rows)
+    table("Tokens per second", f"model|{'|'.join(DEVICES)}|over lavapipe|of the CPU back end", rows)
 
 
 def cold(command: list[str], folder: str) -> None:
