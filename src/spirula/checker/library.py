@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
+from typing import TypeVar
 
 from spirula.checker import records
 from spirula.checker.races import judge, pages
 from spirula.checker.traces import native as traces
 from spirula.runtime.library import native_code
 from spirula.runtime.pages import Code
+
+T = TypeVar("T")
 
 _EXPORTS: tuple[Callable[..., object], ...] = (
     *(records.note, records.compare),
@@ -42,3 +46,16 @@ def address_of(function: Callable[..., object]) -> int:
 def compiled(function: Callable[..., object]) -> Callable[..., int]:
     """It takes addresses for records."""
     return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * function.__code__.co_argcount)(address_of(function))
+
+
+@contextmanager
+def borrowed(idle: list[T], make: Callable[[], T]) -> Iterator[T]:
+    """Native state for one dispatch. As many are made as there are dispatches at once."""
+    try:
+        kept = idle.pop()
+    except IndexError:
+        kept = make()
+    try:
+        yield kept
+    finally:
+        idle.append(kept)

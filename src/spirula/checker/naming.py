@@ -28,6 +28,16 @@ def spelt(pointer: Pointer, steps: int) -> str:
     return name
 
 
+def member_steps(pointer: Pointer) -> list[int]:
+    """For each member on a pointer's way, how many of its steps lead to it."""
+    return [at + 1 for at, (_, whole) in enumerate(pointer.steps) if isinstance(whole, types.Struct)]
+
+
+def outer_member(pointer: Pointer) -> str:
+    """The name of the first member on a pointer's way, or else of its variable."""
+    return spelt(pointer, min(member_steps(pointer), default=0))
+
+
 def element_at(holder: Holder, offset: int) -> str:
     """The name of what lies `offset` bytes into a variable."""
     name, t = holder.name, holder.type

@@ -12,7 +12,7 @@ from math import gcd
 
 from spirula.checker import probes
 from spirula.checker.facts import Form, Message, message
-from spirula.checker.naming import spelt
+from spirula.checker.naming import member_steps, spelt
 from spirula.checker.probes import called, lanes_where, report
 from spirula.cpu.observing import Bounds, Emitter, Function, Memory, Node, Place, Pointer, Probe, Space, Value, events
 from spirula.spirv import layout, op, types
@@ -104,8 +104,7 @@ class Watcher(probes.Watcher):
         """One lane speaks for the subgroup."""
         pointer, stride, matrix = lines.pointer, lines.stride, lines.matrix
         what = f"{'store' if use.writes else 'load'} of a {matrix.rows}x{matrix.columns} matrix"
-        members = [at + 1 for at, (_, whole) in enumerate(pointer.steps) if isinstance(whole, types.Struct)]
-        name, offset = spelt(pointer, max(members, default=0)), pointer.byte_offset()
+        name, offset = spelt(pointer, max(member_steps(pointer), default=0)), pointer.byte_offset()
         speaks, alignment = self.unit.lane.eq(0), min(_MAX_ALIGNMENT, lines.bytes)
         is_physical, length = pointer.memory.space is Space.PHYSICAL, stride * (lines.count - 1) + lines.bytes
         self._check_start("" if is_physical else name, "matrix", offset, alignment, False, speaks)

@@ -123,7 +123,11 @@ class Session:
                 tracing.ALL_GROUPS if r.writes and UNWRITTEN.is_in(r.ranges(dispatch)) else 0 for r in plan.routes
             ]
         trace = partial(tracing.traced, plan, dispatch, state, run, drive)
-        return REPEATS.touches(plan, wanted, dispatch, launch, trace) if launch else trace(wanted)
+        touches = REPEATS.touches(plan, wanted, dispatch, launch, trace) if launch else trace(wanted)
+        for touch in touches:
+            if touch.route.writes:
+                UNWRITTEN.written(touch.runs)
+        return touches
 
     def _run(
         self, dispatch: Dispatch, launch: object, state: State, found: ctypes.Array[Record], run: Callable[[], None]

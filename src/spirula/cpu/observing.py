@@ -30,7 +30,7 @@ from spirula.cpu.ir.operations import COMPARISONS, PROBES, Op
 from spirula.cpu.ir.operators import scaled
 from spirula.cpu.ir.unit import Unit
 from spirula.cpu.passes.prune import prune
-from spirula.cpu.probing import Fields, Place, as_word
+from spirula.cpu.probing import Fields, Place, as_word, stretches
 from spirula.cpu.translate.scalars import convert, math
 from spirula.cpu.translate.storage import scalars_in
 from spirula.cpu.translate.subgroups import COMBINERS, SHUFFLES
@@ -88,6 +88,7 @@ __all__ = [
     "prune",
     "scalars_in",
     "scaled",
+    "stretches",
     "used_by",
     "walk",
     "whole_result",

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from ctypes import Structure
 from dataclasses import dataclass
 from functools import reduce
+from math import inf
 from typing import Self
 
 from spirula.cpu.emit.emitter import Emitter
@@ -41,6 +42,17 @@ class Place:
         distances = [scaled(e.value(index), stride) for index, stride in zip(node.args[1:], self.strides, strict=False)]
         scalars_first = sorted(distances, key=lambda distance: distance.lanes)
         return reduce(Value.__add__, scalars_first, e.f.constant("i64", self.offset)).spread(e.width)
+
+
+def stretches(parts: Iterable[tuple[int, int]], longest: float = inf) -> tuple[tuple[int, int], ...]:
+    """Joins the parts that have no gap between them. Each is an offset and a length, as is each result."""
+    joined: list[tuple[int, int]] = []
+    for offset, length in sorted(parts):
+        if joined and sum(joined[-1]) == offset and joined[-1][1] + length <= longest:
+            joined[-1] = joined[-1][0], joined[-1][1] + length
+        else:
+            joined.append((offset, length))
+    return tuple(joined)
 
 
 class Fields:

@@ -24,6 +24,7 @@ from spirula.cpu.observing import (
     bodies,
     events,
     scalars_in,
+    stretches,
 )
 from spirula.inspection import tallies
 from spirula.inspection.blocks import Blocks
@@ -177,13 +178,7 @@ def _name(pointer: Pointer) -> str:
 
 @lru_cache(maxsize=256)
 def _pieces(t: types.Type) -> Pieces:
-    pieces: list[tuple[int, int]] = []
-    for offset, size in sorted((offset, layout.size_of(scalar)) for offset, scalar in scalars_in(t)):
-        if pieces and sum(pieces[-1]) == offset and pieces[-1][1] + size <= _WIDEST_ACCESS:
-            pieces[-1] = pieces[-1][0], pieces[-1][1] + size
-        else:
-            pieces.append((offset, size))
-    return tuple(pieces)
+    return stretches(((offset, layout.size_of(scalar)) for offset, scalar in scalars_in(t)), _WIDEST_ACCESS)
 
 
 def _merge_repeats(body: list[Statement]) -> None:

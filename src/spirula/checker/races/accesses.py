@@ -13,15 +13,27 @@ from math import gcd
 
 from spirula.checker import probes
 from spirula.checker.facts import message
-from spirula.checker.naming import holder_of, spelt
+from spirula.checker.naming import holder_of, outer_member
 from spirula.checker.races import screen
 from spirula.checker.races.model import Model, after_fence, orders_all
 from spirula.checker.races.phases import last_barriers
 from spirula.checker.races.records import MAX_GRANULE, Accessor, Described, Mode, Plan, Reach, Storage, Sync, Traffic
 from spirula.checker.races.touches import End, Synchronization, Target, TouchLanes, TouchLines
 from spirula.checker.steering import steered_nodes
-from spirula.cpu.observing import Memory, Node, Place, Pointer, Probe, Space, bodies, events, nodes_in, scalars_in
-from spirula.spirv import layout, types
+from spirula.cpu.observing import (
+    Memory,
+    Node,
+    Place,
+    Pointer,
+    Probe,
+    Space,
+    bodies,
+    events,
+    nodes_in,
+    scalars_in,
+    stretches,
+)
+from spirula.spirv import layout
 
 _SHADOWED = (Space.DESCRIPTOR, Space.SHARED, Space.PHYSICAL)
 _MESSAGE = "{_verb} of {element} races with the {_other}: {cause}"
@@ -44,15 +56,7 @@ class _Touch:
         """The offset from the pointer and the length of each stretch without a gap."""
         if self.lines:
             return ((0, self.lines.bytes),)
-        runs: list[tuple[int, int]] = []
-        for offset, length in sorted(
-            self.needed or [(at, layout.size_of(t)) for at, t in scalars_in(self.pointer.type)]
-        ):
-            if runs and sum(runs[-1]) == offset:
-                runs[-1] = runs[-1][0], runs[-1][1] + length
-            else:
-                runs.append((offset, length))
-        return tuple(runs)
+        return stretches(self.needed or [(at, layout.size_of(t)) for at, t in scalars_in(self.pointer.type)])
 
     def distances(self) -> Iterable[int]:
         """All that goes into the start or the end of an access."""
@@ -230,8 +234,7 @@ class Watcher(probes.Watcher):
         if row.atomic and row.storage in self._informative:
             row.sync = 1 + _numbered(self._syncs, self._model.atomic(row, touch.operands), Described(trail, verb))
             self._traffic[memory] = replace(self._traffic[memory], carries_order=True)
-        members = [at + 1 for at, (_, whole) in enumerate(pointer.steps) if isinstance(whole, types.Struct)]
-        described = Described(trail, verb, touch.use.value, bool(row.matrix), spelt(pointer, min(members, default=0)))
+        described = Described(trail, verb, touch.use.value, bool(row.matrix), outer_member(pointer))
         number = _numbered(self._accessors, row, described)
         shadow, shift = None, self._traffic[memory].granule.bit_length() - 1
         if memory.space is Space.SHARED and touch.modes & Mode.SCREEN:

@@ -7,12 +7,11 @@ end, and the judge is spared each memory that it has passed.
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import cache
 from math import gcd
 
-from spirula.checker.library import address_of, compiled
+from spirula.checker.library import address_of, borrowed, compiled
 from spirula.checker.races import judge, pages
 from spirula.checker.races.history import Court
 from spirula.checker.races.pages import Shadows
@@ -32,18 +31,9 @@ def _functions() -> dict[str, int]:
     return {function.__name__: address_of(function) for function in _FUNCTIONS}
 
 
-@contextmanager
-def _shadows() -> Iterator[int]:
-    """There are as many as there have been checked dispatches at once."""
-    try:
-        kept = _idle.pop()
-    except IndexError:
-        leaves = Pages(8 * pages.TABLE_WORDS)
-        kept = Shadows(leaves.address), leaves
-    try:
-        yield ctypes.addressof(kept[0])
-    finally:
-        _idle.append(kept)
+def _new_shadows() -> tuple[Shadows, Pages]:
+    leaves = Pages(8 * pages.TABLE_WORDS)
+    return Shadows(leaves.address), leaves
 
 
 def _ranges(traffic: Traffic, dispatch: Dispatch) -> Sequence[Range]:
@@ -161,8 +151,8 @@ def run_watched(
         """Other findings may depend on the order in which threads came to an atomic."""
         return not (plan.crosses and any_fired(records))
 
-    with _shadows() as shadows:
-        one = _Run(plan, dispatch, shadows)
+    with borrowed(_idle, _new_shadows) as (shadows, _):
+        one = _Run(plan, dispatch, ctypes.addressof(shadows))
         state.races = one.address
         prints = context.PRINTS in dispatch.words  # what it has printed cannot be taken back
         if not prints and one.screen(plan, run, is_settled):

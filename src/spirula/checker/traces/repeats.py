@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from spirula.checker.traces.tracing import Plan, Touch
-from spirula.checker.traces.unwritten import UNWRITTEN
 from spirula.runtime import Dispatch
 
 _MAX_BYTES = 64 << 20
@@ -46,8 +45,6 @@ class Repeats:
             for number, address, (route, runs, mixed) in known.touches:
                 moved = runs.moved(route.ranges(dispatch)[0].address - address)
                 touches.insert(number, Touch(route, moved, mixed))
-                if route.writes:
-                    UNWRITTEN.written(moved)
             return touches
         touches = trace(wanted)
         self._keep(key, plan, wanted, dispatch, touches)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from spirula.checker.facts import Holder, Trail
-from spirula.checker.library import address_of, compiled
+from spirula.checker.library import address_of, borrowed, compiled
 from spirula.checker.records import State
 from spirula.checker.traces import native
 from spirula.checker.traces.native import Trace
@@ -79,19 +79,18 @@ class Touch(NamedTuple):
         return trails[mark - 1] if mark <= len(trails) else ()
 
 
+def _new_trace() -> tuple[Trace, Pages]:
+    buckets = Pages(8 * native.BUCKETS)
+    return Trace(buckets=buckets.address, **{each.__name__: address_of(each) for each in _FUNCTIONS}), buckets
+
+
 @contextmanager
 def _trace() -> Iterator[Trace]:
-    """There are as many as there have been traced dispatches at once."""
-    try:
-        kept = _idle.pop()
-    except IndexError:
-        buckets = Pages(8 * native.BUCKETS)
-        kept = Trace(buckets=buckets.address, **{each.__name__: address_of(each) for each in _FUNCTIONS}), buckets
-    try:
-        yield kept[0]
-    finally:
-        compiled(native.unmark)(ctypes.addressof(kept[0]))
-        _idle.append(kept)
+    with borrowed(_idle, _new_trace) as (trace, _):
+        try:
+            yield trace
+        finally:
+            compiled(native.unmark)(ctypes.addressof(trace))
 
 
 def _suspected(ranges: Sequence[Range]) -> Runs:
@@ -134,8 +133,4 @@ def traced(
     words, tags = array("q", found), memoryview(found).cast("q")[2::3]
     edges = [3 * bisect_left(tags, number << native.ROUTE_SHIFT) for number in range(len(plan.routes) + 1)]
     parts = zip(plan.routes, edges, edges[1:], strict=False)
-    touches = [Touch(route, Runs(words[start:end]), mixed) for route, start, end in parts if start < end]
-    for touch in touches:
-        if touch.route.writes:
-            UNWRITTEN.written(touch.runs)
-    return touches
+    return [Touch(route, Runs(words[start:end]), mixed) for route, start, end in parts if start < end]

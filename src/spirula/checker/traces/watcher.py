@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 
 from spirula.checker import probes
 from spirula.checker.facts import Trail, message
-from spirula.checker.naming import holder_of, spelt
+from spirula.checker.naming import holder_of, outer_member
 from spirula.checker.placement import unaddressed
 from spirula.checker.records import State
 from spirula.checker.steering import steered_nodes
@@ -36,9 +36,10 @@ from spirula.cpu.observing import (
     events,
     nodes_in,
     once,
+    stretches,
     whole_result,
 )
-from spirula.spirv import layout, reflection, types
+from spirula.spirv import layout, reflection
 from spirula.support.native import offset_of
 
 _BUFFERS = (Space.DESCRIPTOR, Space.PHYSICAL)
@@ -58,16 +59,9 @@ class _Access:
     nodes: list[Node] = field(default_factory=list)
     route: Route = field(init=False)
 
-    def runs(self) -> list[tuple[int, int]]:
+    def runs(self) -> tuple[tuple[int, int], ...]:
         """The offset from the pointer and the length of each stretch without a gap."""
-        runs: list[tuple[int, int]] = []
-        for node in sorted(self.nodes, key=lambda node: node.access.offset):
-            offset, length = node.access.offset - self.pointer.offset, _bytes_of(node)
-            if runs and sum(runs[-1]) == offset:
-                runs[-1] = runs[-1][0], runs[-1][1] + length
-            else:
-                runs.append((offset, length))
-        return runs
+        return stretches((node.access.offset - self.pointer.offset, _bytes_of(node)) for node in self.nodes)
 
 
 def _bytes_of(node: Node) -> int:
@@ -122,8 +116,7 @@ class Watcher(probes.Watcher):
             return Route(
                 None, "memory reached by address", holder_of(pointer), "storage buffer", use.writes, use.is_atomic
             )
-        members = [at + 1 for at, (_, whole) in enumerate(pointer.steps) if isinstance(whole, types.Struct)]
-        name, slot = spelt(pointer, min(members, default=0)), pointer.memory.slot
+        name, slot = outer_member(pointer), pointer.memory.slot
         return Route(slot, name, holder_of(pointer), self._descriptors[slot], use.writes, use.is_atomic)
 
     def _visit(self, node: Node) -> None:
@@ -152,7 +145,7 @@ class Watcher(probes.Watcher):
             detail = _MarkLines(place, tag, access.lines.bytes, access.lines.count, tile)
             mark = self.graph.perform("probe.active", args=[*args, first.args[len(args)]], detail=detail)
         else:
-            lanes = _MarkLanes(place, tag, (*access.runs(),))
+            lanes = _MarkLanes(place, tag, access.runs())
             mark = self.graph.perform("probe", args=[*args, access.where], detail=lanes)
         self._marks[mark] = access.route
 
